@@ -1,5 +1,6 @@
 """Runs each fuzzer for a moment from a fixed seed, or with `./dev fuzz` for as long as it is told to."""
 
+import math
 import re
 import resource
 
@@ -20,6 +21,18 @@ def targets(tmp_path_factory, ingotc):
     return Targets(tmp_path_factory.mktemp("fuzz"), ingotc)
 
 
+def processor_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def fuzz(target, kept, seeds, *flags, timeout=600):
+    """Returns how many inputs ran, and how many of them took a new path."""
+    common = [f"-artifact_prefix={kept}/", "-verbosity=0", "-print_final_stats=1", "-timeout=60"]
+    arguments = [*(f"--{argument}" for argument in target.arguments), *common, *flags, seeds]
+    log = Program(f"fuzz_{target.program}")(*arguments, timeout=timeout).stderr
+    return [int(re.search(rf"{key}: +(\d+)", log)[1]) for key in ("executed_units", "new_units_added")]
+
+
 @pytest.mark.parametrize("name", TARGETS)
 def test_fuzz(targets, name, tmp_path, pytestconfig):
     target, seconds = getattr(targets, name)(), pytestconfig.getoption("fuzz_seconds")
@@ -27,14 +40,15 @@ def test_fuzz(targets, name, tmp_path, pytestconfig):
         (tmp_path / f"seed-{index}").write_bytes(as_bytes(seed))
     kept = BUILD / "fuzz" / name  # findings, and the inputs that a long run goes on from
     (kept / "corpus").mkdir(parents=True, exist_ok=True)
-    short = ["-seed=1", f"-runs={SLOW_RUNS.get(name, RUNS)}"]
-    length = [f"-max_total_time={seconds}", kept / "corpus"] if seconds else short
-    flags = [f"-artifact_prefix={kept}/", "-verbosity=0", "-print_final_stats=1", "-timeout=300"]
-    arguments = [*(f"--{argument}" for argument in target.arguments), *flags, *length, tmp_path]
+    if not seconds:
+        _, new = fuzz(target, kept, tmp_path, "-seed=1", f"-runs={SLOW_RUNS.get(name, RUNS)}")
+        assert new, "the fuzzer sees none of the parser's branches"
+        return
 
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    log = Program(f"fuzz_{target.program}")(*arguments, timeout=seconds + 600).stderr
-    spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-    runs, new = (int(re.search(rf"{key}: +(\d+)", log)[1]) for key in ("executed_units", "new_units_added"))
-    print(f"\n{name}: {runs} inputs in {spent:.1f} CPU-seconds, of which {new} took a new path")
-    assert seconds or new, "the fuzzer sees none of the parser's branches"
+    # libFuzzer watches the clock, of which a busy machine gives it only a share.
+    start, inputs = processor_seconds(), 0
+    while (left := math.ceil(start + seconds - processor_seconds())) > 0:
+        limit = f"-max_total_time={left}"
+        inputs += fuzz(target, kept, tmp_path, limit, kept / "corpus", timeout=left + 600)[0]
+    paths = len(list((kept / "corpus").iterdir()))
+    print(f"\n{name}: {inputs} inputs in {processor_seconds() - start:.0f} CPU-seconds; {paths} are kept")
