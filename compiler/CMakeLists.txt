@@ -10,7 +10,8 @@ target_include_directories(ingot_compiler PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT
 target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::YAML
                                             SPIRV-Tools-static Threads::Threads m)
 set_source_files_properties(base/arena.c PROPERTIES COMPILE_DEFINITIONS $<$<BOOL:${INGOT_SANITIZE}>:INGOT_SANITIZE>)
-file(GLOB parsers recipe/*.c text/*.c weights/*.c)
+file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c text/*.c verify/reference_file.c verify/settings.c
+                  weights/*.c)
 set_source_files_properties(${parsers} ${template_vm} ${tokenizer} PROPERTIES COMPILE_OPTIONS "${fuzzer_coverage}")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

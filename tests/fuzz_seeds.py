@@ -1,16 +1,16 @@
 """Each fuzzer's command line and first inputs. See fuzz/fuzz.h."""
 
-import functools
+import hashlib
 import json
 import random
 import shutil
-from dataclasses import dataclass
+import struct
 from pathlib import Path
 
 import gguf
 import numpy as np
 from safetensors.numpy import save_file
-from tokenizers import AddedToken, normalizers, processors
+from xxhash import xxh3_64_intdigest
 
 import conversations
 import conversions
@@ -18,12 +18,11 @@ import packs
 import replies
 import schemas
 import tokenizing
+from fuzz_materials import SYNTAXES, Materials, Target, without_bulk
 from programs import Program
-from random_checkpoint import write_checkpoint, write_json
+from random_checkpoint import write_json
 
 TEMPLATES = Path(__file__).parent / "templates"
-TINY = {"layers": 1, "hidden": 32, "intermediate": 32, "heads": 2, "kv_heads": 1, "vocab": 280, "tied": True}
-SYNTAXES = ["qwen3", "qwen3_coder", "llama3_1"]
 
 RECIPE = """\
 weights: &here .
@@ -37,6 +36,7 @@ model_config: {<<: {hidden_size: 32}, rms_norm_eps: 1e-5}
 RECIPE_ENDS = [
     "quantization: q4f16_1\ntargets:\n  - portable\n  - Vulkan\n",
     "quantization:\n  default: q4\n  rules:\n    - {tensors: '*.down_proj', layers: 0-1, format: q8}\n",
+    "verify: {prompts: [Hi, {tokens: [1], max_tokens: 2}], text: config.json, max_kl: 1}\n",
     "license: |\n  MIT\nprefill_chunk_size: 8\nadapter: *here\n",
 ]
 CONV_TEMPLATE = {
@@ -67,101 +67,60 @@ REPLIES = [
     '<function name="f"><param name="s"><![CDATA[a]]></param><param name="n">2</param></function> STOP',
     '<|python_tag|>{"name": "f", "parameters": {"a": [{}, "\\u00e9"]}}',
 ]
-# An API version, an extension, two features, a limit, an exclusion and addresses, which null_driver.c meets.
-REQUIREMENTS = [
-    (1, 1 << 22, 0, 0),
-    (2, 0, 0, 0),
-    (3, 0, 4, 0),
-    (3, 49, 16, 0),
-    (4, 0, 300, 1 << 30),
-    (8, 3, 0, 0),
-    (9, 0, 0, 0),
+TOKENIZER_CONFIGS = [
+    {"bos_token": {"content": "<|im_start|>"}, "additional_special_tokens": ["a"], "add_bos_token": True},
+    {
+        "added_tokens_decoder": {"278": {"content": "<|im_start|>", "special": True}},
+        "eos_token": "<|im_end|>",
+        "chat_template": [
+            {"name": "default", "template": "{{ bos_token }}{{ messages[0].content }}{{ eos_token }}"},
+            {"name": "tool_use", "template": "{{ tools | tojson }}"},
+        ],
+    },
+]
+SIZES = {"max_threads": 128, "shared_kib": 32, "matvec_threads": 64, "matvec_groups": 4, "gemm_rows": 64}
+TARGET_FILES = [
+    {"base": "portable", "subgroup_size": 8, "arithmetic": "scalar", "solo_rows": 4, "solo_tokens": 2},
+    {"base": "nvidia-h100", "resident_groups": 8, "resident_registers": 20, "ahead_qkv_kib": 2},
+    {"base": "webgpu-portable", "flash_rows": 8, "attention_block": 32, "head_strips": 3},
+]
+SERVER_REQUESTS = [
+    {"messages": [replies.user()], "stream": True, "stream_options": {"include_usage": True}, "n": 2},
+    {"messages": [replies.user()], "logprobs": True, "store": False, "extra_body": {"top_k": 1}},
+    {"prompt": ["a", [1, 2]], "logprobs": 2, "echo": False, "best_of": 1},
+    {"prompt": "a", "stream": True, "return_progress": True},
+    {"evidence": {"a": [1.5]}, "temperature": 2, "questions": [{"criterion": "Odd?", "type": "yes_no"}]},
+    {"evidence": "a", "questions": [{"criterion": "How?", "type": "score", "options": ["ill", "well"]}]},
+    *("[::1]:80", "127.0.0.1", "Bearer key", "/v1/models/model", "/health"),
+]
+ANSWERS = [
+    ("exact", "Paris", "<think>Lyon?</think> Paris"),
+    ("regex", r"(?i)^\d{2,3}[^[:space:]-]+(a|b)*$", "12éa"),
+    ("number", "1,234", "3 times, so $1,234.00."),
+    ("gsm8k", -2.5, r"\boxed{26} #### $-2.50"),
 ]
 
 
-@dataclass(frozen=True)
-class Target:
-    program: str
-    arguments: list
-    seeds: list  # of bytes, text, paths or JSON
+def task_and_replies(match, expected, reply):
+    request = {"messages": [replies.user()]}
+    digest = hashlib.sha256(f"3 {json.dumps(request, separators=(',', ':'))}".encode()).hexdigest()
+    lines = [
+        request | {"expected": expected, "match": match, "max_tokens": 3, "id": 1},
+        {"ingot_replies": 1, "pack_sha256": "", "device": "", "variant": ""},
+        {"question_hash": digest[:16], "reply": reply, "tokens": 3, "cut_off": False},
+    ]
+    return "{}\n\0{}\n{}\n".format(*map(json.dumps, lines))
 
 
-def as_bytes(seed):
-    if isinstance(seed, Path):
-        return seed.read_bytes()
-    if isinstance(seed, bytes):
-        return seed
-    return (seed if isinstance(seed, str) else json.dumps(seed)).encode()
-
-
-def small_tokenizers():
-    """Few tokens, and between them every stage."""
-    byte_level = tokenizing.train(tokenizing.FAMILIES["minicpm5"], 60, ["<s>"], alphabet=False)
-    byte_level.normalizer = normalizers.NFC()
-    byte_level.add_tokens([AddedToken("it", lstrip=True, single_word=True)])
-    byte_level.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
-    older = tokenizing.sentencepiece(60, range(0xE0, 0xE8))
-    older.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
-    older.pre_tokenizer = None
-    digits = tokenizing.train(tokenizing.FAMILIES["prefix-space"], 60, alphabet=False, ignore_merges=True)
-    return [each.to_str() for each in (byte_level, older, digits, tokenizing.sentencepiece(60, []))]
-
-
-def without_bulk(pack, path):
-    """The same tables, with next to no weights and no code, for null_driver.c."""
-    sections = packs.read_pack(pack)
-    for section in sections:
-        if section.tag == b"WGHT":
-            section.data = bytes(64)
-        if section.tag == b"VRNT":
-            variant = packs.Variant(section.data)
-            variant.bytes = bytearray()
-            variant.requirements = [dict(zip(("kind", "a", "b", "d"), r, strict=True)) for r in REQUIREMENTS]
-            name, code = variant.add("name"), variant.add(b"\x03\x02\x23\x07" + bytes(20))
-            for record in variant.header + variant.requirements + variant.kernels + variant.programs:
-                record.update(name=name, code_offset=code, code_size=24, expected_offset=0, expected_size=0)
-            weights = [buffer for buffer in variant.buffers if buffer["section"]]
-            for buffer in weights:
-                buffer.update(size=64, section_offset=0)
-            for binding in variant.bindings:
-                if variant.buffers[binding["buffer"]] in weights:
-                    binding.update(offset=0, size=0)
-            section.data = variant.encode()
-    return packs.write_pack(path, sections, page=8)
-
-
-class Materials:
-    """What targets are made from. The files are kept in `folder`."""
-
-    def __init__(self, folder, ingotc):
-        self.folder, self.ingotc = folder, ingotc
-
-    def model(self, name, **settings):
-        return write_checkpoint(self.folder / name, **TINY | settings)
-
-    def checkpoint(self, file, *seeds, tokenizer=False):
-        """A target whose input takes the place of `file`, which is also a seed."""
-        keys = {"weights": file.name if file.suffix == ".gguf" else "."}
-        recipe = file.with_name("recipe.yaml")
-        write_json(recipe, keys if tokenizer else keys | {"tokenizer": "none"})
-        return Target("files", ["checkpoint", file, recipe], [file.read_bytes(), *seeds])
-
-    @functools.cached_property
-    def tokenizer_files(self):
-        paths = [self.folder / f"tokenizer-{index}.json" for index in range(4)]
-        for path, text in zip(paths, small_tokenizers(), strict=True):
-            path.write_text(text)
-        return paths
-
-    @functools.cached_property
-    def chat_packs(self):
-        model = self.model("chat", vocab=290, spare_rows=10)
-        made = []
-        for name in SYNTAXES:
-            template, added = replies.published_template(name), replies.ADDED_TOKENS[name]
-            made.append(replies.checkpoint_with(model, self.folder / name, template, added) / "model.ingot")
-            self.ingotc("compile", made[-1].parent, "-o", made[-1], "--target", "lavapipe", "--threads", 1)
-        return made
+def saved_reference():
+    """For the exam in fuzz/release.c: a prompt and a window of two tokens each, out of three."""
+    exam = 3
+    for max_tokens in (2, 0):
+        for data in (struct.pack("<2I", 1, 2), struct.pack("<I", max_tokens)):
+            exam = xxh3_64_intdigest(data, exam)
+    header = b"INGOTREF" + struct.pack("<IIQQQII", 1, 0, 0, 0, exam, 1, 0)
+    stops_and_reply, prediction = struct.pack("<3I", 2, 1, 2), struct.pack("<128I130f", 2, 1, *[0] * 256)
+    return header + stops_and_reply + 2 * prediction + bytes(8 * 3 * 2)
 
 
 class Targets(Materials):
@@ -222,6 +181,12 @@ class Targets(Materials):
         ]
         return self.checkpoint(self.model("config") / "config.json", *(o / "config.json" for o in others))
 
+    def drafter_config(self):
+        model, drafter = self.model_and_drafter("drafter-config")
+        write_json(drafter / "recipe.yaml", {"weights": str(model), "draft": ".", "tokenizer": "none"})
+        file = drafter / "config.json"
+        return Target("files", ["checkpoint", file, drafter / "recipe.yaml"], [file.read_bytes()])
+
     def recipe(self):
         model = self.model("recipe")
         mlc = conversions.mlc_config(conversions.read_json(model / "config.json"), "q0f16")
@@ -234,6 +199,10 @@ class Targets(Materials):
         (model / "tokenizer_config.json").unlink()
         shutil.copy(self.tokenizer_files[0], model / "tokenizer.json")
         return self.checkpoint(model / "tokenizer.json", *self.tokenizer_files[1:], tokenizer=True)
+
+    def tokenizer_config(self):
+        file = self.model("tokenizer-config") / "tokenizer_config.json"
+        return self.checkpoint(file, *TOKENIZER_CONFIGS, tokenizer=True)
 
     def tokenizer_tables(self):
         for path in self.tokenizer_files:
@@ -257,7 +226,8 @@ class Targets(Materials):
         return Target("files", ["manifest"], sorted(site.rglob("*.json")))
 
     def pack(self):
-        return Target("pack", ["pack"], [without_bulk(self.chat_packs[0], self.folder / "small.ingot")])
+        whole = [self.chat_packs[0], self.drafter_pack]
+        return Target("pack", ["pack"], [without_bulk(pack, pack.with_suffix(".small")) for pack in whole])
 
     def request(self):
         seeds = [conversations.conversation(seed) for seed in range(8)]
@@ -283,6 +253,30 @@ class Targets(Materials):
         header = '{"format": "ingot-chat", "version": 1}\n'
         seeds = [header + json.dumps(conversations.conversation(seed)["messages"]) for seed in range(6)]
         return Target("chat", ["saved_chat", self.chat_packs[0]], seeds)
+
+    def server(self):
+        return Target("server", ["server", self.chat_packs[0]], SERVER_REQUESTS)
+
+    def target_file(self):
+        model = self.model("target")
+        keys = {"weights": ".", "tokenizer": "none", "context_window_size": 8, "targets": ["target.yaml"]}
+        write_json(model / "recipe.yaml", keys)
+        arguments = ["compile", model / "target.yaml", model / "recipe.yaml", model / "model.ingot"]
+        return Target("release", arguments, [{"name": "own"} | SIZES | keys for keys in TARGET_FILES])
+
+    def checked_manifest(self):
+        model = self.model("checked")
+        write_json(model / "recipe.yaml", {"weights": ".", "tokenizer": "none", "targets": ["lavapipe"]})
+        self.ingotc("compile", model / "recipe.yaml", "-o", model / "model.ingot")
+        file = model / "model.ingot.json"
+        return Target("release", ["check", file, model / "recipe.yaml"], [file.read_bytes()])
+
+    def eval_task(self):
+        seeds = [*(task_and_replies(*each) for each in ANSWERS), {"question": "1+1?", "answer": "#### 2"}]
+        return Target("release", ["eval", self.folder / "task.jsonl"], seeds)
+
+    def reference(self):
+        return Target("release", ["reference", self.folder / "reference"], [saved_reference()])
 
 
 TARGETS = [name for name in vars(Targets) if not name.startswith("_")]

@@ -6,10 +6,13 @@ import resource
 
 import pytest
 
-from fuzz_seeds import TARGETS, Targets, as_bytes
+from fuzz_materials import as_bytes
+from fuzz_seeds import TARGETS, Targets
 from programs import BUILD, Program
 
-RUNS, SLOW_RUNS = 300, {"gguf": 40, "tokenizer": 30, "recipe": 100}  # those compile a tokenizer each time
+RUNS = 300
+# These compile a tokenizer or kernels each time.
+SLOW_RUNS = {"gguf": 40, "tokenizer": 30, "tokenizer_config": 30, "recipe": 100, "target_file": 12}
 
 pytestmark = pytest.mark.skipif(
     not Program("fuzz_files").path.exists(), reason="only Clang's sanitized build has the fuzzers"

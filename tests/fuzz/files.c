@@ -1,13 +1,16 @@
 // Fuzzes the files that the programs read, and the tables and bytecode that the compiler makes of them.
-#include "compiler/backend/model.h"
+#include "compiler/backend/drafter.h"
+#include "compiler/recipe/draft.h"
 #include "compiler/text/assets.h"
 #include "compiler/text/jinja.h"
+#include "compiler/verify/settings.h"
 #include "runtime/chat/template/interpreter.h"
 #include "runtime/chat/template/request.h"
 #include "runtime/core/base.h"
 #include "runtime/fetch/manifest.h"
 #include "runtime/text/tokenizer.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/jobs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -87,6 +90,15 @@ static void fuzz_manifest(const char *data, size_t size) {
   json_decref(json);
 }
 
+static bool read_drafter(Recipe *recipe, const Model *model, Error *error) {
+  TensorSource *source = draft_tensors(recipe->draft, error);
+  if (!source) return false;
+  BackendOptions options = {.draft = &recipe->draft->config, source, recipe->draft->format};
+  bool is_read = drafter_build(&recipe->job->arena, &options, model, &(Model){0}, error);
+  source_close(source);
+  return is_read;
+}
+
 static bool read_weights(Recipe *recipe, Error *error) {
   TensorSource *source = recipe_tensors(recipe, error);
   if (!source) return false;
@@ -98,7 +110,9 @@ static bool read_weights(Recipe *recipe, Error *error) {
       is_read = source_read(source, tensor, tensor->rows - 1, 1, NEW(arena, float, tensor->columns), error);
   }
   BackendOptions options = recipe_backend_options(recipe);
-  is_read = is_read && model_build(arena, &options, source, &(Model){0}, error);
+  Model model;
+  is_read = is_read && model_build(arena, &options, source, &model, error) &&
+            (!recipe->draft || read_drafter(recipe, &model, error));
   source_close(source);
   return is_read;
 }
@@ -112,21 +126,15 @@ static bool read_text(Recipe *recipe, Error *error) {
   return true;
 }
 
-static void ignore_progress(void *user, const char *label, uint64_t done, uint64_t total) {
-  (void)user, (void)label, (void)done, (void)total;
-}
-
-static void ignore_note(void *user, const char *message) { (void)user, (void)message; }
-
 // Arguments: the file that the input becomes, and the recipe or checkpoint that leads to that file.
 // It is read as far as a compile goes before it makes kernels.
 static void fuzz_checkpoint(const char *data, size_t size) {
-  FILE *file = fopen(fuzz_arguments[0], "wb");
-  EXPECT(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
-  Job job = {{ignore_progress, ignore_note}};
+  write_file(fuzz_arguments[0], data, size);
+  Job job = quiet_job();
   Recipe recipe = {0};
   Error error = {""};
   bool is_read = recipe_open(&job, &(RecipeRequest){fuzz_arguments[1]}, &recipe, &error) &&
+                 verify_settings_to_carry(&recipe, &(const char *){0}, &error) &&
                  read_text(&recipe, &error) && read_weights(&recipe, &error);
   EXPECT(is_read || error.message[0]);
   recipe_close(&recipe);

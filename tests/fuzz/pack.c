@@ -60,6 +60,7 @@ static void use(const ingot_pack *pack) {
   ingot_vulkan_device device = null_driver();
   device.create_info = &enabled;
   ingot_model_options options = {sizeof options, .context = 64, .threads = 1, .vulkan = &device};
+  options.drafter = ingot_pack_describe(pack)->drafter_bytes > 0;
   ingot_vulkan_needs *needs;
   ingot_model *model = NULL;
   ingot_session *session = NULL;

@@ -15,6 +15,7 @@ static ingot_event event;
 static uint32_t tokens[MOST_TOKENS];
 static size_t next_wish;
 static uint64_t random_state;
+static float *level_logits;
 static ingot_finish_reason ending;
 static bool is_busy;
 
@@ -23,7 +24,10 @@ ingot_session *scripted_session(const ingot_pack *pack) {
   return (ingot_session *)&session_info;
 }
 
-void scripted_session_finish(void) { free(text.memory); }
+void scripted_session_finish(void) {
+  free(text.memory);
+  free(level_logits);
+}
 
 const ingot_model_info *ingot_model_describe(const ingot_model *unused) {
   (void)unused;
@@ -43,6 +47,9 @@ ingot_status ingot_session_start(ingot_session *session, const ingot_request *re
   script.request = *request;
   script.masked_count = 0;
   event = (ingot_event){sizeof event, .prompt_count = (uint32_t)request->prompt_count};
+  free(level_logits);
+  size_t vocabulary = ingot_pack_describe(model.pack)->vocabulary_size;
+  event.logits = level_logits = request->logits ? calloc(vocabulary, sizeof *level_logits) : NULL;
   next_wish = 0;
   random_state = request->seed;
   ending = INGOT_FINISH_NONE;
@@ -84,7 +91,8 @@ static ingot_status say_next(const ingot_mask *mask, ingot_error *error) {
   if (!is_text) bytes = ingot_token_bytes(model.pack, event.token, &size);
   event.type = INGOT_EVENT_TOKEN;
   tokens[event.generated++] = event.token;
-  if (event.generated == script.request.max_tokens || event.prompt_count + event.generated > script.context)
+  if (event.generated == script.request.max_tokens || event.generated == script.most_tokens ||
+      event.prompt_count + event.generated > script.context)
     ending = INGOT_FINISH_LENGTH;
   for (size_t i = 0; i < pack->stop_token_count && !is_text; i++)
     if (event.token == pack->stop_tokens[i]) ending = INGOT_FINISH_STOP;
@@ -119,6 +127,17 @@ ingot_status ingot_session_poll(ingot_session *session, bool wait, const ingot_e
     TRY(advance(error));
     event.text = text.ready;
     event.text_size = text.ready_size;
+  }
+  return INGOT_OK;
+}
+
+ingot_status ingot_generate(ingot_session *session, const ingot_request *request,
+                            bool (*receive)(void *user, const ingot_event *event), void *user,
+                            ingot_error *error) {
+  TRY(ingot_session_start(session, request, error));
+  for (const ingot_event *next = &event; next->type != INGOT_EVENT_DONE;) {
+    TRY(ingot_session_poll(session, true, &next, error));
+    if (receive && !receive(user, next)) ingot_session_cancel(session);
   }
   return INGOT_OK;
 }

@@ -11,6 +11,7 @@ typedef struct {
   // What the model would say before it stops: token ids, or texts that each stand for one token. While a mask
   // forbids the next of them, it picks an allowed token at random.
   const json_t *wishes;
+  uint32_t most_tokens; // in a reply, whatever its request says; or 0
 
   // Set by the session.
   ingot_request request;

@@ -1,0 +1,92 @@
+// Fuzzes the files that ingotc reads beside a model's: targets, and what its gates and checks keep.
+// The input becomes the file that the first argument names.
+#include "compiler/base/numbers.h"
+#include "compiler/compile.h"
+#include "compiler/eval/journal.h"
+#include "compiler/release/check.h"
+#include "compiler/verify/reference_file.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/jobs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+// Further arguments: a recipe that names the file, and the pack to write.
+static void fuzz_compile(const char *data, size_t size) {
+  write_file(fuzz_arguments[0], data, size);
+  Job job = quiet_job();
+  Recipe recipe = {0};
+  Error error = {""};
+  const char *formats;
+  bool is_compiled = recipe_open(&job, &(RecipeRequest){fuzz_arguments[1]}, &recipe, &error) &&
+                     compile(&recipe, &(CompileOptions){fuzz_arguments[2], .threads = 1}, &formats, &error);
+  EXPECT(is_compiled || error.message[0]);
+  recipe_close(&recipe);
+  job_free(&job);
+}
+
+// The file is a manifest. A further argument is its recipe.
+static void fuzz_check(const char *data, size_t size) {
+  write_file(fuzz_arguments[0], data, size);
+  Job job = quiet_job();
+  Error error = {""};
+  EXPECT(check_release(&job, &(RecipeRequest){fuzz_arguments[1]}, fuzz_arguments[0], &(Names){0}, &error) ||
+         error.message[0]);
+  job_free(&job);
+}
+
+static bool mark_replies(Job *job, const Task *task, Error *error) {
+  Journal journal;
+  if (!journal_read(job, fuzz_arguments[0], task, &journal, error)) return false;
+  for (size_t i = 0; i < journal.replies.count; i++)
+    answer_matches(task->questions.items[i].answer, journal.replies.items[i].text);
+  return true;
+}
+
+// The input is a task, a NUL, and saved replies.
+static void fuzz_eval(const char *data, size_t size) {
+  size_t task_size = strnlen(data, size), replies = smaller(task_size + 1, size);
+  write_file(fuzz_arguments[0], data, task_size);
+  Job job = quiet_job();
+  Task task;
+  bool is_read = task_read(&job, &(TaskOptions){fuzz_arguments[0]}, &task, &(Error){0}) ||
+                 task_read(&job, &(TaskOptions){fuzz_arguments[0], .is_gsm8k = true}, &task, &(Error){0});
+  if (is_read) {
+    Error error = {""};
+    write_file(fuzz_arguments[0], data + replies, size - replies);
+    EXPECT(mark_replies(&job, &task, &error) || error.message[0]);
+  }
+  job_free(&job);
+}
+
+// The checksum is put right first.
+static void write_reference(const char *data, size_t size) {
+  enum { CHECKSUM = 16, CHECKED = 24 };
+  char *file = fuzz_copy(data, size);
+  if (size >= CHECKED) *(uint64_t *)(file + CHECKSUM) = XXH3_64bits(file + CHECKED, size - CHECKED);
+  write_file(fuzz_arguments[0], file, size);
+  free(file);
+}
+
+static void fuzz_reference(const char *data, size_t size) {
+  write_reference(data, size);
+  Tokens ids = {(uint32_t[]){1, 2}, 2};
+  Exam exam = {{(Passage[]){{.given = ids, 2}, {.given = ids}}, 2}, .prompt_count = 1, .vocabulary = 3};
+  Job job = quiet_job();
+  Reference reference;
+  Error error = {""};
+  if (reference_load(&job, fuzz_arguments[0], &exam, &reference, &(uint64_t){0}, &error))
+    for (const Reply *reply = reference.replies; reply < reference.replies + exam.passages.count; reply++)
+      for (size_t i = 0; i < reply->tokens.count; i++)
+        prediction_compare(&reply->predictions.items[i], (float[3]){0}, 3, reply->tokens.items[i]);
+  else
+    EXPECT(error.message[0]);
+  job_free(&job);
+}
+
+const FuzzTarget FUZZ_TARGETS[] = {
+    {"compile", fuzz_compile}, {"check", fuzz_check}, {"eval", fuzz_eval}, {"reference", fuzz_reference}, {0},
+};

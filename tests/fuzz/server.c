@@ -1,0 +1,56 @@
+// Fuzzes `ingot serve`, from where libmicrohttpd has parsed the HTTP. The argument is a pack.
+#include "runtime/cli/serve/access.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/scripted_session.h"
+
+#include <string.h>
+
+const char *command_summary(const char *name) { return name; }
+
+static Server *open_server(void) {
+  static Server server = {"model", "key", .checks_host = true};
+  if (server.pack) return &server;
+  ingot_pack *pack;
+  EXPECT(fuzz_arguments[0] && !ingot_pack_open(fuzz_arguments[0], NULL, &pack, NULL));
+  server.pack = pack;
+  server.queue = queue_create(1);
+  server.session = scripted_session(pack);
+  script = (Script){.context = 1500, json_loads("[\"a\", 200, \"\\u00e9\"]", 0, NULL), .most_tokens = 6};
+  return &server;
+}
+
+// Whatever a client sends, the fault is never the server's, and it is told why.
+static char *text_of(Answer answer) {
+  const json_t *message = json_object_get(json_object_get(answer.body, "error"), "message");
+  EXPECT(answer.status < 400 || (answer.status < 500 && json_string_length(message)));
+  return answer.body ? to_text(answer.body) : strdup("[DONE]");
+}
+
+static void read_as_header(Server *server, const char *text) {
+  free(text_of(check_caller(server, (Caller){.host = text})));
+  free(text_of(check_caller(server, (Caller){.origin = text})));
+  free(text_of(check_key(server, text)));
+  const Route *route = find_route(text);
+  if (route && route->answer) free(text_of(route->answer(server, text)));
+}
+
+static void post(Server *server, const char *path, const char *data, size_t size) {
+  const Route *route = find_route(path);
+  Job *job = queue_add(server->queue, (Request){route, fuzz_copy(data, size), size});
+  EXPECT(job && queue_next(server->queue) == job);
+  Answer answer = route->work(server, job);
+  job_finish(job, answer.status, text_of(answer));
+  job_release(job);
+}
+
+static void fuzz_server(const char *data, size_t size) {
+  Server *server = open_server();
+  char *text = strndup(data, size);
+  read_as_header(server, text);
+  free(text);
+  post(server, "/v1/chat/completions", data, size);
+  post(server, "/v1/completions", data, size);
+  post(server, "/v1/decide", data, size);
+}
+
+const FuzzTarget FUZZ_TARGETS[] = {{"server", fuzz_server}, {0}};
