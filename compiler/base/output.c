@@ -2,6 +2,7 @@
 
 #include "compiler/base/numbers.h"
 #include "compiler/base/path.h"
+#include "compiler/base/staged.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -21,14 +22,20 @@ bool output_check(Job *job, const char *what, const char *path, Error *error) {
          fail(error, "cannot write %s: %s", path, strerror(errno));
 }
 
-bool output_stream(Job *job, const char *path, OutputWriter *write, void *user, Error *error) {
-  const char *partial = arena_format(&job->arena, "%s.%ld.partial", path, (long)getpid());
-  FILE *file = fopen(partial, "wb");
-  if (!file) return fail(error, "cannot write %s: %s", path, strerror(errno));
+static bool write_staged(const StagedFile *staged, OutputWriter *write, void *user, Error *error) {
+  int copy = dup(staged->descriptor);
+  FILE *file = copy < 0 ? NULL : fdopen(copy, "wb");
+  if (!file) return staged_fail(staged, error);
   bool made = write(user, file, error), written = !ferror(file);
-  if (!fclose(file) && made && written && !rename(partial, path)) return true;
-  if (made) fail(error, "cannot write %s: %s", path, strerror(errno));
-  unlink(partial);
+  written &= !fclose(file);
+  return made && (written || staged_fail(staged, error));
+}
+
+bool output_stream(Job *job, const char *path, OutputWriter *write, void *user, Error *error) {
+  StagedFile staged;
+  if (!staged_open(&job->arena, path, &staged, error)) return false;
+  if (write_staged(&staged, write, user, error)) return staged_commit(&staged, error);
+  staged_abandon(&staged);
   return false;
 }
 

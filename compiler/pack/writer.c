@@ -1,14 +1,10 @@
 #include "compiler/pack/writer.h"
 
-#include "compiler/base/arena.h"
+#include "compiler/base/staged.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,46 +22,12 @@ typedef struct {
 
 struct PackWriter {
   Arena arena;
-  const char *path, *partial_path;
-  int file;
+  StagedFile file;
   uint64_t size;
   Directory directory;
 };
 
-// The file to remove if the process ends early. Only the newest writer has this protection.
-static const char *_Atomic unfinished_path;
-
-static void remove_unfinished(void) {
-  const char *path = unfinished_path;
-  if (path) unlink(path);
-}
-
-static void remove_unfinished_and_die(int number) {
-  remove_unfinished();
-  (void)signal(number, SIG_DFL);
-  (void)raise(number);
-}
-
-static void replace_default_action(int number, void (*handler)(int)) {
-  struct sigaction action;
-  if (sigaction(number, NULL, &action) != 0 || action.sa_handler != SIG_DFL) return;
-  sigaction(number, &(struct sigaction){.sa_handler = handler}, NULL);
-}
-
-static void install_cleanup(void) {
-  static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGBUS};
-  for (size_t i = 0; i < COUNT_OF(fatal); i++) replace_default_action(fatal[i], remove_unfinished_and_die);
-  replace_default_action(SIGXFSZ, SIG_IGN); // a size limit then fails like a full disk
-  (void)atexit(remove_unfinished);
-}
-
-static bool fail_to_write(const PackWriter *writer, Error *error) {
-  return fail(error, "cannot write %s: %s", writer->path, strerror(errno));
-}
-
 static void free_writer(PackWriter *writer) {
-  const char *own = writer->partial_path;
-  atomic_compare_exchange_strong(&unfinished_path, &own, NULL);
   Arena arena = writer->arena;
   arena_free(&arena);
 }
@@ -76,30 +38,20 @@ PackWriter *pack_writer_open(const char *path, Error *error) {
     fail(error, "cannot write %s: it exists and is not a regular file", path);
     return NULL;
   }
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, install_cleanup);
-
   Arena arena = {0};
   PackWriter *writer = NEW(&arena, PackWriter, 1);
   writer->arena = arena;
-  writer->path = arena_format(&writer->arena, "%s", path);
   writer->size = PACK_PAGE_SIZE;
-  unsigned attempt = 0;
-  do {
-    writer->partial_path = arena_format(&writer->arena, "%s.%ld-%u.partial", path, (long)getpid(), attempt++);
-    unfinished_path = writer->partial_path;
-    writer->file = open(writer->partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  } while (writer->file < 0 && errno == EEXIST);
-  if (writer->file >= 0) return writer;
-  fail_to_write(writer, error);
+  if (staged_open(&writer->arena, path, &writer->file, error)) return writer;
   free_writer(writer);
   return NULL;
 }
 
 static bool write_at(const PackWriter *writer, uint64_t offset, const void *data, size_t size, Error *error) {
   for (size_t done = 0; done < size;) {
-    ssize_t written = pwrite(writer->file, (const char *)data + done, size - done, (off_t)(offset + done));
-    if (written < 0 && errno != EINTR) return fail_to_write(writer, error);
+    ssize_t written =
+        pwrite(writer->file.descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
+    if (written < 0 && errno != EINTR) return staged_fail(&writer->file, error);
     if (written > 0) done += (size_t)written;
   }
   return true;
@@ -226,27 +178,26 @@ static bool write_directory(PackWriter *writer, Error *error) {
   size_t checked_from = offsetof(PackHeader, file_size);
   header->checksum =
       XXH3_64bits((const char *)&writer->directory + checked_from, header->directory_size - checked_from);
-  if (ftruncate(writer->file, (off_t)writer->size) != 0) return fail_to_write(writer, error);
+  if (ftruncate(writer->file.descriptor, (off_t)writer->size) != 0) return staged_fail(&writer->file, error);
   return write_at(writer, 0, &writer->directory, header->directory_size, error);
 }
 
 const char *pack_writer_finish(PackWriter *writer, Error *error) {
-  return write_directory(writer, error) ? writer->partial_path : NULL;
+  return write_directory(writer, error) ? writer->file.partial_path : NULL;
 }
 
-// There is no fsync, which would cost more than the compile: checksums catch what a power cut leaves.
 bool pack_writer_commit(PackWriter *writer, Error *error) {
-  bool ok = write_directory(writer, error);
-  if (close(writer->file) != 0 && ok) ok = fail_to_write(writer, error);
-  if (ok && rename(writer->partial_path, writer->path) != 0) ok = fail_to_write(writer, error);
-  if (!ok) unlink(writer->partial_path);
+  if (!write_directory(writer, error)) {
+    pack_writer_abandon(writer);
+    return false;
+  }
+  bool committed = staged_commit(&writer->file, error);
   free_writer(writer);
-  return ok;
+  return committed;
 }
 
 void pack_writer_abandon(PackWriter *writer) {
   if (!writer) return;
-  close(writer->file);
-  unlink(writer->partial_path);
+  staged_abandon(&writer->file);
   free_writer(writer);
 }

@@ -52,14 +52,18 @@ static size_t read_file(char *bytes) {
   return size;
 }
 
-static void assert_only_the_old_file_is_there(void) {
-  static char bytes[ROOM];
-  assert_int_equal(read_file(bytes), 3);
+static int count_files(void) {
   DIR *listing = opendir(folder);
   int count = 0;
   for (struct dirent *entry; (entry = readdir(listing));) count += entry->d_name[0] != '.';
   closedir(listing);
-  assert_int_equal(count, 1);
+  return count;
+}
+
+static void assert_only_the_old_file_is_there(void) {
+  static char bytes[ROOM];
+  assert_int_equal(read_file(bytes), 3);
+  assert_int_equal(count_files(), 1);
 }
 
 static int set_up(void **state) {
@@ -103,6 +107,22 @@ static void a_signal_or_a_full_disk_leaves_the_old_file(void **state) {
   assert_only_the_old_file_is_there();
 }
 
+static void the_next_writer_removes_what_a_kill_left_and_nothing_else(void **state) {
+  (void)state;
+  char bystander[sizeof path + 16];
+  (void)snprintf(bystander, sizeof bystander, "%s.1-old.partial", path);
+  assert_int_equal(fclose(fopen(bystander, "w")), 0);
+  assert_true(WIFSIGNALED(status_of_child((Trouble){PACK_PIECE_SIZE, SIGKILL}, 0)));
+  assert_int_equal(count_files(), 3);
+
+  Error error;
+  PackWriter *first = pack_writer_open(path, &error), *second = pack_writer_open(path, &error);
+  assert_int_equal(count_files(), 4);
+  assert_true(pack_writer_commit(first, &error) && pack_writer_commit(second, &error));
+  assert_int_equal(unlink(bystander), 0);
+  assert_int_equal(count_files(), 1);
+}
+
 static void the_earliest_failure_is_reported_and_leaves_the_old_file(void **state) {
   (void)state;
   Error error;
@@ -127,6 +147,8 @@ static void the_thread_count_does_not_change_the_bytes(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test_setup_teardown(a_signal_or_a_full_disk_leaves_the_old_file, set_up, tear_down),
+      cmocka_unit_test_setup_teardown(the_next_writer_removes_what_a_kill_left_and_nothing_else, set_up,
+                                      tear_down),
       cmocka_unit_test_setup_teardown(the_earliest_failure_is_reported_and_leaves_the_old_file, set_up,
                                       tear_down),
       cmocka_unit_test_setup_teardown(the_thread_count_does_not_change_the_bytes, set_up, tear_down),
