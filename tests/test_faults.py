@@ -5,12 +5,16 @@ from dataclasses import replace
 import pytest
 
 from packs import read_pack, write_pack
+from random_drafter import write_drafter
 
 pytestmark = pytest.mark.heavy  # fault_test counts its own leaks
 
 
-def test_every_allocation_and_vulkan_call_may_fail(ingot, roomy_pack, tmp_path):
-    pack = write_pack(tmp_path / "pieces.ingot", read_pack(roomy_pack), piece_size=1 << 18)  # for two threads
+@pytest.mark.parametrize("with_drafter", [False, True])
+def test_every_allocation_and_vulkan_call_may_fail(ingot, roomy_model, compile_roomy, with_drafter, tmp_path):
+    keys = {"draft": write_drafter(tmp_path / "drafter", roomy_model, layers=1)} if with_drafter else {}
+    sections = read_pack(compile_roomy(**keys))
+    pack = write_pack(tmp_path / "pieces.ingot", sections, piece_size=1 << 18)  # for two threads
     result = replace(ingot, name="fault_test").with_env(LP_NUM_THREADS=0)(pack)
     assert "[  PASSED  ] 3 test(s)" in result.stderr
 

@@ -50,13 +50,14 @@ static void note_dispatch(void *user, const ingot_dispatch_info *dispatch) {
 }
 
 static ingot_status generate(ingot_session *session, Results *results, ingot_error *error) {
+  const ingot_model_info *model = ingot_model_describe(ingot_session_describe(session)->model);
   ingot_request request;
-  ingot_request_init(&request, sizeof request,
-                     ingot_model_describe(ingot_session_describe(session)->model)->pack);
+  ingot_request_init(&request, sizeof request, model->pack);
   request.prompt = (uint32_t[]){1, 2, 3, 1, 2};
   request.prompt_count = 5;
   request.max_tokens = 3;
-  request.speculation = INGOT_SPECULATE_NGRAM;
+  request.speculation = model->has_drafter ? INGOT_SPECULATE_DRAFT : INGOT_SPECULATE_NGRAM;
+  request.never_back_off = true;
   return ingot_generate(session, &request, note_event, results, error);
 }
 
@@ -126,7 +127,7 @@ static void take_steps(ingot_session *session, size_t count) {
 // Returns whether the fault was reached.
 static bool use_everything(size_t step_count) {
   ingot_pack_options pack_options = {sizeof pack_options, {reallocate}};
-  ingot_model_options options = {sizeof options, .threads = 2};
+  ingot_model_options options = {sizeof options, .threads = 2, .drafter = true};
   ingot_pack *pack = NULL;
   ingot_model *model = NULL;
   ingot_session *session = NULL;
