@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 import yaml
@@ -85,6 +87,18 @@ def test_paths_are_relative_to_the_recipe_and_flags_to_the_working_directory(wor
     assert "with space/gpu.yaml" in workbench.refusal(recipe)
 
 
+def test_a_recipe_in_shared_memory_has_a_folder_and_a_redirected_one_has_none(workbench):
+    expected = workbench.compile()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        recipe = Path(folder, "recipe.yaml")
+        recipe.write_text("weights: linked")
+        Path(folder, "linked").symlink_to(workbench.model)
+        assert workbench.compile(recipe) == expected
+    with workbench.write("weights: model").open() as file:
+        path, descriptors = f"/dev/fd/{file.fileno()}", [file.fileno()]
+        assert workbench.compile(path, pass_fds=descriptors, cwd=workbench.folder) == expected
+
+
 def test_a_recipe_as_people_save_it(workbench):
     expected = workbench.compile(workbench.write(RECIPE))
     for saved in [
@@ -128,6 +142,7 @@ def test_configs_as_people_save_them(workbench):
         ("vocab_size: 400", "contradicts"),
         ("active_vocab_size: 300", "331 tokens"),
         ("quantization: q3f16_1", "q3f16_1"),
+        ("quantization: {default: q4}", "quantization must be"),
         ("targets: [metal]", "metal"),
         ("targets: []", "targets is empty"),
         ("context_window_size: 0", "whole number"),

@@ -108,7 +108,7 @@ static bool check_switch(Field mapping, const Switch *entry, Error *error) {
   if (entry->off == OFF_IF_FALSE && !field_bool(field, &on, error)) return false;
   if (entry->off == OFF_IF_NUMBER && field_equals(field, entry->number)) on = false;
   // MLX marks its checkpoints with a mapping under the key that recipes use for a name.
-  if (!strcmp(entry->key, "quantization")) on = json_is_object(field.value);
+  if (!strcmp(entry->key, "quantization")) on = json_object_get(field.value, "bits");
   // Llamas that were converted from Qwen state a window that they do not use.
   if (!strcmp(entry->key, "sliding_window") && json_is_false(field_get(mapping, "use_sliding_window").value))
     on = false;

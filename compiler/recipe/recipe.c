@@ -57,6 +57,11 @@ static void override(Recipe *recipe, const char *key, const char *text, const ch
   if (text) document_set(recipe->root, key, json_string_nocheck(text), flag);
 }
 
+// Such a recipe has no folder, even if a file was redirected to it.
+static bool names_descriptor(const char *path) {
+  return !strcmp(path, "/dev/stdin") || starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/");
+}
+
 static bool read_input(Recipe *recipe, const char *input, Error *error) {
   Job *job = recipe->job;
   recipe->folder = ".";
@@ -68,8 +73,7 @@ static bool read_input(Recipe *recipe, const char *input, Error *error) {
     return true;
   }
   recipe->file = input;
-  bool piped = !S_ISREG(status.st_mode) || starts_with(input, "/dev/");
-  if (!piped) recipe->folder = path_folder(&job->arena, input);
+  if (S_ISREG(status.st_mode) && !names_descriptor(input)) recipe->folder = path_folder(&job->arena, input);
   recipe->is_mlc = path_ends_with(input, ".json");
   if (recipe->is_mlc) return document_read_json(job, input, &recipe->root, error);
   return document_read_yaml(job, input, &recipe->root, error);
