@@ -30,14 +30,14 @@ name: "tiny"
 tokenizer: none
 context_window_size: '64'
 temperature: 7e-1
-eos_token_id: [1, 0x2]
+eos_token_id: [1, +2]
 model_config: {<<: {hidden_size: 32}, rms_norm_eps: 1e-5}
 """
 RECIPE_ENDS = [
     "quantization: q4f16_1\ntargets:\n  - portable\n  - Vulkan\n",
-    "quantization:\n  default: q4\n  rules:\n    - {tensors: '*.down_proj', layers: 0-1, format: q8}\n",
+    "quantization: q4\nquantization_rules:\n  - {tensors: '*.down_proj', layers: [0-0], format: q8}\n",
     "verify: {prompts: [Hi, {tokens: [1], max_tokens: 2}], text: config.json, max_kl: 1}\n",
-    "license: |\n  MIT\nprefill_chunk_size: 8\nadapter: *here\n",
+    "license: |\n  MIT\nprefill_chunk_size: 8\nchat_template: none\n",
 ]
 CONV_TEMPLATE = {
     "name": "chatml",
@@ -78,7 +78,7 @@ TOKENIZER_CONFIGS = [
         ],
     },
 ]
-SIZES = {"max_threads": 128, "shared_kib": 32, "matvec_threads": 64, "matvec_groups": 4, "gemm_rows": 64}
+SIZES = {"max_threads": 1024, "shared_kib": 32, "matvec_threads": 64, "matvec_groups": 4, "gemm_rows": 64}
 TARGET_FILES = [
     {"base": "portable", "subgroup_size": 8, "arithmetic": "scalar", "solo_rows": 4, "solo_tokens": 2},
     {"base": "nvidia-h100", "resident_groups": 8, "resident_registers": 20, "ahead_qkv_kib": 2},

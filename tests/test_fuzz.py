@@ -3,6 +3,7 @@
 import math
 import re
 import resource
+from collections import Counter
 
 import pytest
 
@@ -29,11 +30,12 @@ def processor_seconds():
 
 
 def fuzz(target, kept, seeds, *flags, timeout=600):
-    """Returns how many inputs ran, and how many of them took a new path."""
+    """Counts the inputs that ran, that the parser accepted, and that took a new path."""
     common = [f"-artifact_prefix={kept}/", "-verbosity=0", "-print_final_stats=1", "-timeout=60"]
     arguments = [*(f"--{argument}" for argument in target.arguments), *common, *flags, seeds]
     log = Program(f"fuzz_{target.program}")(*arguments, timeout=timeout).stderr
-    return [int(re.search(rf"{key}: +(\d+)", log)[1]) for key in ("executed_units", "new_units_added")]
+    keys = {"ran": "executed_units", "accepted": "accepted_units", "new": "new_units_added"}
+    return Counter({name: int(re.search(rf"{key}: +(\d+)", log)[1]) for name, key in keys.items()})
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -44,14 +46,14 @@ def test_fuzz(targets, name, tmp_path, pytestconfig):
     kept = BUILD / "fuzz" / name  # findings, and the inputs that a long run goes on from
     (kept / "corpus").mkdir(parents=True, exist_ok=True)
     if not seconds:
-        _, new = fuzz(target, kept, tmp_path, "-seed=1", f"-runs={SLOW_RUNS.get(name, RUNS)}")
-        assert new, "the fuzzer sees none of the parser's branches"
+        inputs = fuzz(target, kept, tmp_path, "-seed=1", f"-runs={SLOW_RUNS.get(name, RUNS)}")
+        assert inputs["accepted"], "not even a seed gets through the parser"
+        assert inputs["new"], "the fuzzer sees none of the parser's branches"
         return
 
     # libFuzzer watches the clock, of which a busy machine gives it only a share.
-    start, inputs = processor_seconds(), 0
+    start, inputs = processor_seconds(), Counter()
     while (left := math.ceil(start + seconds - processor_seconds())) > 0:
         limit = f"-max_total_time={left}"
-        inputs += fuzz(target, kept, tmp_path, limit, kept / "corpus", timeout=left + 600)[0]
-    paths = len(list((kept / "corpus").iterdir()))
-    print(f"\n{name}: {inputs} inputs in {processor_seconds() - start:.0f} CPU-seconds; {paths} are kept")
+        inputs += fuzz(target, kept, tmp_path, limit, kept / "corpus", timeout=left + 600)
+    print(f"\n{name}: {processor_seconds() - start:.0f} CPU-seconds; inputs: {dict(inputs)}")

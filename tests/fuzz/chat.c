@@ -68,13 +68,18 @@ static ingot_reply *answer(const ingot_pack *pack, const char *json, size_t size
   return reply;
 }
 
-static void fuzz_request(const char *data, size_t size) {
-  ingot_reply_free(answer(pick_pack(size), data, size, false, SHORT_REPLY));
-  ingot_reply_free(answer(pick_pack(size), data, size, true, SHORT_REPLY));
+static bool fuzz_request(const char *data, size_t size) {
+  bool is_answered = false;
+  for (int raw = 0; raw < 2; raw++) {
+    ingot_reply *reply = answer(pick_pack(size), data, size, raw, SHORT_REPLY);
+    is_answered |= reply != NULL;
+    ingot_reply_free(reply);
+  }
+  return is_answered;
 }
 
 // The model says whatever the masks allow.
-static void fuzz_schema(const char *data, size_t size) {
+static bool fuzz_schema(const char *data, size_t size) {
   static const char FORMAT[] =
       "{" GREETING ", \"seed\": %zu, \"response_format\": {\"type\": \"json_schema\","
       " \"json_schema\": {\"name\": \"x\", \"schema\": %.*s}}}";
@@ -84,12 +89,14 @@ static void fuzz_schema(const char *data, size_t size) {
   ingot_reply *reply = answer(pick_pack(size), json, (size_t)length, false, SHORT_REPLY);
   const ingot_reply_info *info = reply ? ingot_reply_describe(reply) : NULL;
   if (info && info->finish_reason == INGOT_FINISH_STOP) EXPECT(is_json(info->content, info->content_size));
+  bool is_answered = reply != NULL;
   ingot_reply_free(reply);
   free(json);
+  return is_answered;
 }
 
 // The input is what the model says.
-static void fuzz_reply(const char *data, size_t size) {
+static bool fuzz_reply(const char *data, size_t size) {
   const ingot_pack *pack = pick_pack(size);
   uint32_t *tokens;
   size_t count;
@@ -102,15 +109,17 @@ static void fuzz_reply(const char *data, size_t size) {
   ingot_reply_free(reply);
   json_decref(wishes);
   ingot_tokens_free(pack, tokens);
+  return true;
 }
 
 // A history that is restored goes on, and can be restored again.
-static void fuzz_saved_chat(const char *data, size_t size) {
+static bool fuzz_saved_chat(const char *data, size_t size) {
   ingot_chat *chat;
   ingot_chat_options options = {sizeof options, INGOT_OVERFLOW_DROP_OLDEST};
   EXPECT(!ingot_chat_create(scripted_session(pick_pack(size)), &options, &chat, NULL));
   script.context = 150;
-  if (!ingot_chat_restore(chat, data, size, NULL)) {
+  bool is_restored = !ingot_chat_restore(chat, data, size, NULL);
+  if (is_restored) {
     ingot_chat_request request = {sizeof request, &(ingot_message){"user", "Hi"}, 1};
     ingot_reply *reply;
     if (!ingot_chat_ask(chat, &request, NULL, &reply, NULL)) ingot_reply_wait(reply, NULL, NULL, NULL);
@@ -121,6 +130,7 @@ static void fuzz_saved_chat(const char *data, size_t size) {
     free(copy);
   }
   ingot_chat_free(chat);
+  return is_restored;
 }
 
 const FuzzTarget FUZZ_TARGETS[] = {

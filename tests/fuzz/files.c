@@ -51,12 +51,12 @@ static ingot_status render(const void *section, size_t size) {
   return vm.status;
 }
 
-static void fuzz_tables(const char *data, size_t size) { encode(data, size, TEXT, sizeof TEXT - 1); }
+static bool fuzz_tables(const char *data, size_t size) { return encode(data, size, TEXT, sizeof TEXT - 1); }
 
-static void fuzz_bytecode(const char *data, size_t size) { render(data, size); }
+static bool fuzz_bytecode(const char *data, size_t size) { return render(data, size) != INGOT_ERROR_PACK; }
 
 // Arguments: tokenizer.json files. The input's length picks one.
-static void fuzz_text(const char *data, size_t size) {
+static bool fuzz_text(const char *data, size_t size) {
   static Arena arena;
   static LIST(Tokenizer) tokenizers;
   for (size_t i = tokenizers.count; fuzz_arguments[i]; i++) {
@@ -66,28 +66,32 @@ static void fuzz_text(const char *data, size_t size) {
   EXPECT(tokenizers.count);
   const Bytes *section = &tokenizers.items[size % tokenizers.count].section;
   EXPECT(encode(section->items, section->count, data, size));
+  return true;
 }
 
-static void fuzz_jinja(const char *data, size_t size) {
+static bool fuzz_jinja(const char *data, size_t size) {
   Arena arena = {0};
   JinjaProgram program = {"input", arena_format(&arena, "%.*s", (int)size, data)};
   Bytes section;
-  if (jinja_compile(&arena, &program, 1, NULL, &section, &(Error){0}))
-    EXPECT(render(section.items, section.count) != INGOT_ERROR_PACK);
+  bool is_compiled = jinja_compile(&arena, &program, 1, NULL, &section, &(Error){0});
+  EXPECT(!is_compiled || render(section.items, section.count) != INGOT_ERROR_PACK);
   arena_free(&arena);
+  return is_compiled;
 }
 
-static void fuzz_manifest(const char *data, size_t size) {
+static bool fuzz_manifest(const char *data, size_t size) {
   json_t *json = NULL;
   ManifestPack pack = {0};
-  if (manifest_parse("input", data, size, &json, NULL)) return;
-  if (!manifest_is_catalog(json) && !manifest_read_pack("input", json, &pack, NULL)) {
+  if (manifest_parse("input", data, size, &json, NULL)) return false;
+  bool is_read = !manifest_read_pack("input", json, &pack, NULL);
+  if (is_read) {
     uint64_t covered = 0;
     for (size_t i = 0; i < pack.piece_count; i++) covered += pack.pieces[i].size;
     EXPECT(covered == pack.size);
   }
   free(pack.pieces);
   json_decref(json);
+  return is_read;
 }
 
 static bool read_drafter(Recipe *recipe, const Model *model, Error *error) {
@@ -128,7 +132,7 @@ static bool read_text(Recipe *recipe, Error *error) {
 
 // Arguments: the file that the input becomes, and the recipe or checkpoint that leads to that file.
 // It is read as far as a compile goes before it makes kernels.
-static void fuzz_checkpoint(const char *data, size_t size) {
+static bool fuzz_checkpoint(const char *data, size_t size) {
   write_file(fuzz_arguments[0], data, size);
   Job job = quiet_job();
   Recipe recipe = {0};
@@ -139,11 +143,12 @@ static void fuzz_checkpoint(const char *data, size_t size) {
   EXPECT(is_read || error.message[0]);
   recipe_close(&recipe);
   job_free(&job);
+  return is_read;
 }
 
 // A recipe's paths must not lead to the rest of the machine.
-static void fuzz_recipe(const char *data, size_t size) {
-  if (!memchr(data, '/', size)) fuzz_checkpoint(data, size);
+static bool fuzz_recipe(const char *data, size_t size) {
+  return !memchr(data, '/', size) && fuzz_checkpoint(data, size);
 }
 
 const FuzzTarget FUZZ_TARGETS[] = {

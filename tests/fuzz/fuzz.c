@@ -8,6 +8,7 @@ enum { MOST_ARGUMENTS = 8 };
 
 const char *fuzz_arguments[MOST_ARGUMENTS + 1];
 static const FuzzTarget *target = FUZZ_TARGETS;
+static size_t accepted;
 
 void fuzz_report(const char *condition, const char *file, int line) {
   fprintf(stderr, "%s:%d: expected %s\n", file, line, condition);
@@ -24,6 +25,9 @@ void fuzz_touch(const void *data, size_t size) {
   if (size) free(fuzz_copy(data, size));
 }
 
+// A fuzzer whose every input is refused at the door tests little.
+static void report_accepted(void) { fprintf(stderr, "accepted_units: %zu\n", accepted); }
+
 // libFuzzer passes over flags with two dashes.
 int LLVMFuzzerInitialize(const int *count, char ***arguments) { // NOLINT(*-identifier-naming)
   EXPECT(*count > 1 && strncmp((*arguments)[1], "--", 2) == 0);
@@ -32,10 +36,10 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) { // NOLINT(*-iden
   for (int i = 2; i < *count && i - 2 < MOST_ARGUMENTS && strncmp((*arguments)[i], "--", 2) == 0; i++)
     fuzz_arguments[i - 2] = (*arguments)[i] + 2;
   setenv("HF_HUB_OFFLINE", "1", 1); // an input may name a repository
-  return 0;
+  return atexit(report_accepted);
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) { // NOLINT(*-identifier-naming)
-  target->run(data, size);
+  accepted += target->run(data, size);
   return 0;
 }

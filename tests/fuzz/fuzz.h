@@ -8,7 +8,7 @@
 
 typedef struct {
   const char *name;
-  void (*run)(const char *data, size_t size);
+  bool (*run)(const char *data, size_t size); // returns whether the input was accepted
 } FuzzTarget;
 
 // Each program defines this. An empty one ends the list.

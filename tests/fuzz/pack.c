@@ -55,7 +55,7 @@ static void talk(const ingot_pack *pack, ingot_session *session) {
   free(logits);
 }
 
-static void use(const ingot_pack *pack) {
+static bool use(const ingot_pack *pack) {
   VkDeviceCreateInfo enabled = {0};
   ingot_vulkan_device device = null_driver();
   device.create_info = &enabled;
@@ -64,23 +64,26 @@ static void use(const ingot_pack *pack) {
   ingot_vulkan_needs *needs;
   ingot_model *model = NULL;
   ingot_session *session = NULL;
-  if (!ingot_vulkan_add_needs(pack, &device, &enabled, &needs, NULL) &&
-      !ingot_model_load(pack, &options, &model, NULL) && !ingot_session_create(model, NULL, &session, NULL))
-    talk(pack, session);
+  bool is_loaded = !ingot_vulkan_add_needs(pack, &device, &enabled, &needs, NULL) &&
+                   !ingot_model_load(pack, &options, &model, NULL) &&
+                   !ingot_session_create(model, NULL, &session, NULL);
+  if (is_loaded) talk(pack, session);
   ingot_session_free(session);
   ingot_model_free(model);
   ingot_vulkan_needs_free(needs);
+  return is_loaded;
 }
 
-static void fuzz_pack(const char *data, size_t size) {
+static bool fuzz_pack(const char *data, size_t size) {
   char *file = fuzz_copy(data, size);
   seal(file, size);
   ingot_pack *pack;
   ingot_error error = {""};
-  if (!ingot_pack_open_memory(file, size, NULL, &pack, &error)) use(pack);
+  bool is_used = !ingot_pack_open_memory(file, size, NULL, &pack, &error) && use(pack);
   EXPECT(pack || error.message[0]);
   ingot_pack_close(pack);
   free(file);
+  return is_used;
 }
 
 const FuzzTarget FUZZ_TARGETS[] = {{"pack", fuzz_pack}, {0}};

@@ -15,7 +15,7 @@
 #include <xxhash.h>
 
 // Further arguments: a recipe that names the file, and the pack to write.
-static void fuzz_compile(const char *data, size_t size) {
+static bool fuzz_compile(const char *data, size_t size) {
   write_file(fuzz_arguments[0], data, size);
   Job job = quiet_job();
   Recipe recipe = {0};
@@ -26,28 +26,32 @@ static void fuzz_compile(const char *data, size_t size) {
   EXPECT(is_compiled || error.message[0]);
   recipe_close(&recipe);
   job_free(&job);
+  return is_compiled;
 }
 
 // The file is a manifest. A further argument is its recipe.
-static void fuzz_check(const char *data, size_t size) {
+static bool fuzz_check(const char *data, size_t size) {
   write_file(fuzz_arguments[0], data, size);
   Job job = quiet_job();
   Error error = {""};
-  EXPECT(check_release(&job, &(RecipeRequest){fuzz_arguments[1]}, fuzz_arguments[0], &(Names){0}, &error) ||
-         error.message[0]);
+  Names reasons = {0};
+  bool is_checked =
+      check_release(&job, &(RecipeRequest){fuzz_arguments[1]}, fuzz_arguments[0], &reasons, &error);
+  EXPECT(is_checked || error.message[0]);
   job_free(&job);
+  return is_checked && !reasons.count;
 }
 
-static bool mark_replies(Job *job, const Task *task, Error *error) {
+static bool mark_replies(Job *job, const Task *task) {
   Journal journal;
-  if (!journal_read(job, fuzz_arguments[0], task, &journal, error)) return false;
+  if (!journal_read(job, fuzz_arguments[0], task, &journal, &(Error){0})) return false;
   for (size_t i = 0; i < journal.replies.count; i++)
     answer_matches(task->questions.items[i].answer, journal.replies.items[i].text);
-  return true;
+  return journal.replies.count > 0;
 }
 
 // The input is a task, a NUL, and saved replies.
-static void fuzz_eval(const char *data, size_t size) {
+static bool fuzz_eval(const char *data, size_t size) {
   size_t task_size = strnlen(data, size), replies = smaller(task_size + 1, size);
   write_file(fuzz_arguments[0], data, task_size);
   Job job = quiet_job();
@@ -55,11 +59,11 @@ static void fuzz_eval(const char *data, size_t size) {
   bool is_read = task_read(&job, &(TaskOptions){fuzz_arguments[0]}, &task, &(Error){0}) ||
                  task_read(&job, &(TaskOptions){fuzz_arguments[0], .is_gsm8k = true}, &task, &(Error){0});
   if (is_read) {
-    Error error = {""};
     write_file(fuzz_arguments[0], data + replies, size - replies);
-    EXPECT(mark_replies(&job, &task, &error) || error.message[0]);
+    is_read = mark_replies(&job, &task);
   }
   job_free(&job);
+  return is_read;
 }
 
 // The checksum is put right first.
@@ -71,20 +75,22 @@ static void write_reference(const char *data, size_t size) {
   free(file);
 }
 
-static void fuzz_reference(const char *data, size_t size) {
+static bool fuzz_reference(const char *data, size_t size) {
   write_reference(data, size);
   Tokens ids = {(uint32_t[]){1, 2}, 2};
   Exam exam = {{(Passage[]){{.given = ids, 2}, {.given = ids}}, 2}, .prompt_count = 1, .vocabulary = 3};
   Job job = quiet_job();
   Reference reference;
   Error error = {""};
-  if (reference_load(&job, fuzz_arguments[0], &exam, &reference, &(uint64_t){0}, &error))
-    for (const Reply *reply = reference.replies; reply < reference.replies + exam.passages.count; reply++)
-      for (size_t i = 0; i < reply->tokens.count; i++)
-        prediction_compare(&reply->predictions.items[i], (float[3]){0}, 3, reply->tokens.items[i]);
-  else
-    EXPECT(error.message[0]);
+  bool is_loaded = reference_load(&job, fuzz_arguments[0], &exam, &reference, &(uint64_t){0}, &error);
+  EXPECT(is_loaded || error.message[0]);
+  for (size_t passage = 0; is_loaded && passage < exam.passages.count; passage++) {
+    const Reply *reply = &reference.replies[passage];
+    for (size_t i = 0; i < reply->tokens.count; i++)
+      prediction_compare(&reply->predictions.items[i], (float[3]){0}, 3, reply->tokens.items[i]);
+  }
   job_free(&job);
+  return is_loaded;
 }
 
 const FuzzTarget FUZZ_TARGETS[] = {

@@ -34,23 +34,24 @@ static void read_as_header(Server *server, const char *text) {
   if (route && route->answer) free(text_of(route->answer(server, text)));
 }
 
-static void post(Server *server, const char *path, const char *data, size_t size) {
+static bool post(Server *server, const char *path, const char *data, size_t size) {
   const Route *route = find_route(path);
   Job *job = queue_add(server->queue, (Request){route, fuzz_copy(data, size), size});
   EXPECT(job && queue_next(server->queue) == job);
   Answer answer = route->work(server, job);
   job_finish(job, answer.status, text_of(answer));
   job_release(job);
+  return answer.status == 200;
 }
 
-static void fuzz_server(const char *data, size_t size) {
+static bool fuzz_server(const char *data, size_t size) {
   Server *server = open_server();
   char *text = strndup(data, size);
   read_as_header(server, text);
   free(text);
-  post(server, "/v1/chat/completions", data, size);
-  post(server, "/v1/completions", data, size);
-  post(server, "/v1/decide", data, size);
+  bool is_answered = post(server, "/v1/chat/completions", data, size);
+  is_answered |= post(server, "/v1/completions", data, size);
+  return post(server, "/v1/decide", data, size) || is_answered;
 }
 
 const FuzzTarget FUZZ_TARGETS[] = {{"server", fuzz_server}, {0}};
