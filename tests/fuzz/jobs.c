@@ -11,6 +11,7 @@ static void ignore_note(void *user, const char *message) { (void)user, (void)mes
 Job quiet_job(void) { return (Job){{ignore_progress, ignore_note}}; }
 
 void write_file(const char *path, const char *data, size_t size) {
+  (void)remove(path); // ext4 would send a file that is overwritten straight to the disk
   FILE *file = fopen(path, "wb");
   EXPECT(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
 }
