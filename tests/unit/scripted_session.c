@@ -42,6 +42,7 @@ const ingot_session_info *ingot_session_describe(const ingot_session *session) {
 
 ingot_status ingot_session_start(ingot_session *session, const ingot_request *request, ingot_error *error) {
   (void)session;
+  if (!request->prompt_count) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "the prompt is empty");
   if (request->prompt_count > script.context)
     return ingot_fail(error, INGOT_ERROR_CONTEXT, "the prompt does not fit");
   script.request = *request;
