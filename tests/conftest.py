@@ -86,10 +86,13 @@ def random_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def smollm2():
     """The folder of the real SmolLM2-135M-Instruct, in the Hugging Face cache."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
-    files = ["config.json", "generation_config.json", "tokenizer*.json", "special_tokens_map.json"]
-    return Path(snapshot_download(SMOLLM2, allow_patterns=[*files, "model.safetensors"]))
+    # Each file is asked for by name, since a mirror may not list a repository.
+    folder = Path(hf_hub_download(SMOLLM2, "model.safetensors")).parent
+    for name in ["config", "generation_config", "tokenizer", "tokenizer_config", "special_tokens_map"]:
+        assert Path(hf_hub_download(SMOLLM2, f"{name}.json")).parent == folder
+    return folder
 
 
 @pytest.fixture(scope="session")
