@@ -4,11 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ARGUMENTS = 8 };
+enum { MOST_ARGUMENTS = 8, MOST_KEPT = 64 };
 
 const char *fuzz_arguments[MOST_ARGUMENTS + 1];
 static const FuzzTarget *target = FUZZ_TARGETS;
-static size_t accepted;
+static size_t ran, accepted;
+static struct {
+  void *data;
+  size_t size;
+} kept[MOST_KEPT];
 
 void fuzz_report(const char *condition, const char *file, int line) {
   fprintf(stderr, "%s:%d: expected %s\n", file, line, condition);
@@ -23,6 +27,23 @@ void *fuzz_copy(const void *data, size_t size) {
 
 void fuzz_touch(const void *data, size_t size) {
   if (size) free(fuzz_copy(data, size));
+}
+
+// The first half holds the earliest accepted inputs, seeds among them, and the second half the latest.
+static void keep(const char *data, size_t size) {
+  size_t half = MOST_KEPT / 2, slot = accepted < half ? accepted : half + accepted % half;
+  free(kept[slot].data);
+  kept[slot].data = fuzz_copy(data, size);
+  kept[slot].size = size;
+  accepted++;
+}
+
+size_t fuzz_recall(char *data, size_t size, size_t limit, size_t choice) {
+  if (!accepted || accepted * 10 >= ran) return size;
+  size_t slot = choice % (accepted < MOST_KEPT ? accepted : MOST_KEPT);
+  if (kept[slot].size > limit) return size;
+  memcpy(data, kept[slot].data, kept[slot].size);
+  return kept[slot].size;
 }
 
 // A fuzzer whose every input is refused at the door tests little.
@@ -40,6 +61,7 @@ int LLVMFuzzerInitialize(const int *count, char ***arguments) { // NOLINT(*-iden
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) { // NOLINT(*-identifier-naming)
-  accepted += target->run(data, size);
+  ran++;
+  if (target->run(data, size)) keep(data, size);
   return 0;
 }

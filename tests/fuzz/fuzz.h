@@ -26,3 +26,7 @@ void *fuzz_copy(const void *data, size_t size);
 
 // Reads each byte, for the same reason.
 void fuzz_touch(const void *data, size_t size);
+
+// Each new way to be refused joins the corpus, until few inputs get past a parser's first checks. While
+// under a tenth do, this replaces the input with an accepted one, picked by `choice`. Returns the size.
+size_t fuzz_recall(char *data, size_t size, size_t limit, size_t choice);

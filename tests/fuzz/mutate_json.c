@@ -1,5 +1,7 @@
 // Changing bytes of JSON seldom leaves JSON, so most changes to an input that starts with it are made to its
 // tree. What follows the JSON is kept, and so is the length that safetensors puts before it.
+#include "tests/fuzz/fuzz.h"
+
 #include <jansson.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -75,6 +77,7 @@ static void mutate_tree(json_t *root) {
 // NOLINTNEXTLINE(*-identifier-naming)
 size_t LLVMFuzzerCustomMutator(char *data, size_t size, size_t limit, unsigned seed) {
   state = seed;
+  if (draw(4) == 0) size = fuzz_recall(data, size, limit, draw(1 << 30));
   size_t start = size > 8 && data[7] == 0 && data[8] == '{' ? 8 : 0;
   json_error_t end;
   json_t *root =
