@@ -9,7 +9,7 @@ target_compile_options(ingot_compiler PRIVATE -UNDEBUG) # a mistake in a kernel 
 target_include_directories(ingot_compiler PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::YAML
                                             SPIRV-Tools-static Threads::Threads m)
-set_source_files_properties(base/arena.c PROPERTIES COMPILE_DEFINITIONS $<$<BOOL:${INGOT_SANITIZE}>:INGOT_SANITIZE>)
+target_compile_definitions(ingot_compiler PRIVATE $<$<BOOL:${INGOT_SANITIZE}>:INGOT_SANITIZE>)
 file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c text/*.c verify/reference_file.c verify/settings.c
                   weights/*.c)
 set_source_files_properties(${parsers} ${template_vm} ${tokenizer} PROPERTIES COMPILE_OPTIONS "${fuzzer_coverage}")

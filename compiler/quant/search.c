@@ -13,6 +13,12 @@
 #define EACH_ROW(row) _Pragma("GCC unroll 1") for (size_t row = 0; row < STRIP_ROWS; row++)
 #define INLINE __attribute__((always_inline)) static inline
 
+#ifdef INGOT_SANITIZE // with a check on every access, the unrolled loops take a minute to compile
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
 enum { MOST_COLUMNS = 32, TRIES_EACH_WAY = 4 };
 
 typedef float Lanes[STRIP_ROWS];
@@ -63,7 +69,7 @@ INLINE float nearest_even_level(const Group *group, float value) {
 // The code of the nearest level in the table, and that level.
 INLINE int32_t nearest_in_table(float value, float *level) {
   int32_t code = 0, whole = (int32_t)IQ4_LEVELS[0];
-#pragma GCC unroll 16
+  UNROLLED
   for (size_t i = 1; i < COUNT_OF(IQ4_LEVELS); i++) {
     int32_t above = value > (float)(IQ4_LEVELS[i - 1] + IQ4_LEVELS[i]) / 2;
     code += above;
@@ -89,7 +95,7 @@ INLINE void try_reach(const Group *restrict group, size_t columns, bool table, f
   EACH_ROW (row) {
     float largest = group->highest[row] > -group->lowest[row] ? group->highest[row] : group->lowest[row];
     float inverse = quotient(reach, largest), products = 0, squares = 0;
-#pragma GCC unroll 32
+    UNROLLED
     for (size_t i = 0; i < columns; i++) {
       float scaled = group->values[i][row] * inverse, level = nearest_even_level(group, scaled);
       if (table) nearest_in_table(scaled, &level);
