@@ -10,7 +10,7 @@ from random_drafter import write_drafter
 pytestmark = pytest.mark.heavy  # fault_test counts its own leaks
 
 
-@pytest.mark.parametrize("with_drafter", [False, True])
+@pytest.mark.parametrize("with_drafter", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_every_allocation_and_vulkan_call_may_fail(ingot, roomy_model, compile_roomy, with_drafter, tmp_path):
     keys = {"draft": write_drafter(tmp_path / "drafter", roomy_model, layers=1)} if with_drafter else {}
     sections = read_pack(compile_roomy(**keys))

@@ -17,6 +17,7 @@ from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
 from packs import read_pack, write_pack
 from reference import Reference, relative_l2
 from variants import (
+    LANES,
     STATE,
     SUBMIT,
     ingot_for,
@@ -149,13 +150,13 @@ AWKWARD_CASES = {
 
 
 SANITIZED_CASES = "lavapipe-group7", "subgroup16-one-layer"
-
-
 EXHAUSTIVE_CASES = "coopmat8-group7", "subgroup32-group1", "subgroup16-group9"
 
 
 def awkward(name):
     marks = [] if name in SANITIZED_CASES else [pytest.mark.heavy]
+    if LANES[AWKWARD_CASES[name].variant] == 16:
+        marks.append(pytest.mark.wide)
     return pytest.param(name, marks=[*marks, pytest.mark.exhaustive] if name in EXHAUSTIVE_CASES else marks)
 
 

@@ -15,6 +15,7 @@ MESSAGE = "Hello, 世界"
 PACKS = sorted(ROOT.glob("tests/released/*.ingot"))
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("pack", PACKS, ids=lambda path: path.stem)
 def test_a_released_pack_still_runs(ingot, pack, tmp_path):
     expected, path = np.load(pack.with_suffix(".npz")), tmp_path / "logits.npy"

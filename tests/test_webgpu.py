@@ -123,6 +123,7 @@ def test_logits_in_chromium(browser, compiled, variant):
 
 
 @pytest.mark.heavy
+@pytest.mark.wide
 @pytest.mark.skipif(BUILD.name == "sanitized", reason="wgpu's library is built without the sanitizers")
 def test_subgroups_of_32_through_wgpu(compiled, tmp_path):
     """SwiftShader is too slow to compile kernels that play 32 lanes on its 4. Lavapipe has 16."""
