@@ -235,6 +235,7 @@ RESIDENT_CASES = {
 
 
 @pytest.mark.heavy
+@pytest.mark.wide
 @pytest.mark.parametrize("name", ["mixed", exhaustive("q4f16_1")])
 def test_fragments_and_the_resident_kernel(trial, name):
     resident = trial(RESIDENT_CASES[name])

@@ -106,6 +106,7 @@ def test_greedy_replies_are_unchanged(drive):
     assert_all_speculated([compare(drive, request | {"allowed": LETTERS}) for request in requests], 100)
 
 
+@pytest.mark.heavy
 def test_a_seed_gives_the_same_reply_and_logprobs(drive):
     request = {"max_tokens": 20, "allowed": LETTERS, "logprobs": True}
     requests = [
