@@ -1,17 +1,17 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/models/*.c)
 list(FILTER sources EXCLUDE REGEX "/compiler/cli/")
 # The compiler runs a chat template to find what ends a turn.
-file(GLOB template_vm CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/chat/template/*.c)
+file(GLOB template_vm CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/embedded/chat/template/*.c)
 # It also tokenizes calibration text and the prompts of the gates.
-file(GLOB tokenizer CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/text/*.c)
-add_library(ingot_compiler STATIC ${sources} ${template_vm} ${tokenizer} ${PROJECT_SOURCE_DIR}/runtime/core/base.c)
+file(GLOB tokenizer CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/embedded/text/*.c)
+add_library(ingot_compiler STATIC ${sources} ${template_vm} ${tokenizer} ${PROJECT_SOURCE_DIR}/runtime/embedded/core/base.c)
 target_compile_options(ingot_compiler PRIVATE -UNDEBUG) # a mistake in a kernel must not become a pack
 target_include_directories(ingot_compiler PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::YAML
                                             SPIRV-Tools-static Threads::Threads m)
 target_compile_definitions(ingot_compiler PRIVATE $<$<BOOL:${INGOT_SANITIZE}>:INGOT_SANITIZE>)
-file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c text/*.c verify/reference_file.c verify/settings.c
-                  weights/*.c)
+file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c template/*.c tokenizer/*.c weights/*.c
+                  gates/reference_file.c gates/settings.c)
 set_source_files_properties(${parsers} ${template_vm} ${tokenizer} PROPERTIES COMPILE_OPTIONS "${fuzzer_coverage}")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)

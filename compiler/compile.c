@@ -5,12 +5,12 @@
 #include "compiler/backend/formats.h"
 #include "compiler/base/output.h"
 #include "compiler/base/path.h"
+#include "compiler/gates/settings.h"
 #include "compiler/pack/metadata.h"
 #include "compiler/recipe/draft.h"
 #include "compiler/release/license.h"
 #include "compiler/release/manifest.h"
 #include "compiler/release/sources.h"
-#include "compiler/verify/settings.h"
 
 #include <sched.h>
 

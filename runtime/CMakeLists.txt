@@ -13,7 +13,7 @@ if(MINGW)
 endif()
 
 # Everything that needs neither an operating system nor a GPU API.
-file(GLOB core_sources CONFIGURE_DEPENDS core/*.c text/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS embedded/core/*.c embedded/text/*.c)
 add_library(ingot_core STATIC ${core_sources})
 target_include_directories(ingot_core INTERFACE ${PROJECT_SOURCE_DIR} include)
 # Only tokenizing and checksums keep the processor busy.
@@ -21,7 +21,7 @@ set(busy_sources ${core_sources})
 list(FILTER busy_sources INCLUDE REGEX "/text/[^/]*$|/support.c$")
 set_source_files_properties(${busy_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
-file(GLOB device_sources CONFIGURE_DEPENDS os/*.c vulkan/*.c)
+file(GLOB device_sources CONFIGURE_DEPENDS embedded/os/*.c embedded/vulkan/*.c)
 add_library(ingot_device OBJECT ${device_sources})
 
 file(GLOB chat_headers CONFIGURE_DEPENDS include/*.h)
@@ -35,7 +35,7 @@ if(NOT WIN32)
   target_link_libraries(ingot_static PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 
-add_subdirectory(chat)
+add_subdirectory(embedded/chat)
 
 # Never built here: it gives clang-tidy the flags for the browser's sources.
 if(INGOT_TESTS)

@@ -1,4 +1,4 @@
-"""Writes the Unicode tables of compiler/text by asking the `tokenizers` library about every character.
+"""Writes the Unicode tables of compiler/tokenizer by asking the `tokenizers` library about every character.
 
 Its split patterns, its Digits step, its added tokens and its normalizers each bring their own Unicode tables,
 of versions that need not agree. So each property is read from the part that uses it.
@@ -13,9 +13,9 @@ from pathlib import Path
 import tokenizers
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
-FOLDER = Path(__file__).resolve().parent.parent / "compiler/text"
+FOLDER = Path(__file__).resolve().parent.parent / "compiler/tokenizer"
 
-# The order and the bits are those of compiler/text/unicode.c.
+# The order and the bits are those of compiler/tokenizer/unicode.c.
 CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Cs Co Cn"
 SPACE, NUMERIC, WORD = 0x20, 0x40, 0x80
 
@@ -124,7 +124,7 @@ def main() -> None:
     runs = (f"{len(list(run)) << 8 | value:#x}" for value, run in itertools.groupby(probe()))
     legend = "// Runs of code points from U+0000 on: length << 8 | flags | general category."
     write("unicode_table.inc", legend, wrap(runs))
-    write("nfc_table.inc", "// The tables of a compose stage; see runtime/text/format.h.", *nfc_tables())
+    write("nfc_table.inc", "// The tables of a compose stage; see runtime/embedded/text/format.h.", *nfc_tables())
 
 
 if __name__ == "__main__":

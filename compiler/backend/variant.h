@@ -2,10 +2,10 @@
 #pragma once
 
 #include "compiler/backend/model.h"
-#include "compiler/graph/schedule.h"
+#include "compiler/backend/schedule.h"
 #include "compiler/kir/spirv.h"
 #include "compiler/kir/wgsl.h"
-#include "runtime/core/pack_variant.h"
+#include "runtime/embedded/core/pack_variant.h"
 
 // The first buffers. Each model's constants, state and matrices follow.
 enum { BUFFER_WORK, BUFFER_REPORT };

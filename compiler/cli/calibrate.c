@@ -5,7 +5,7 @@
 #include "compiler/cli/calibrate_report.h"
 #include "compiler/cli/report.h"
 #include "compiler/compile.h"
-#include "compiler/verify/codec.h"
+#include "compiler/gates/codec.h"
 
 #include <stdio.h>
 #include <stdlib.h>

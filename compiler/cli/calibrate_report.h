@@ -1,7 +1,7 @@
 // What `ingotc calibrate --bits` prints.
 #pragma once
 
-#include "compiler/verify/sensitivity.h"
+#include "compiler/calibration/sensitivity.h"
 
 // Lines for a recipe: the ranking as comments, and then the formats.
 void print_ranking(Arena *arena, const Ranking *ranking);

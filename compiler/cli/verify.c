@@ -3,8 +3,8 @@
 #include "compiler/base/path.h"
 #include "compiler/cli/report.h"
 #include "compiler/compile.h"
+#include "compiler/gates/verify.h"
 #include "compiler/release/results.h"
-#include "compiler/verify/verify.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "compiler/base/path.h"
 #include "compiler/eval/ask.h"
-#include "runtime/core/pack_format.h"
+#include "runtime/embedded/core/pack_format.h"
 
 #include <math.h>
 #include <string.h>

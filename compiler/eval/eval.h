@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/eval/task.h"
-#include "compiler/verify/device.h"
+#include "compiler/gates/device.h"
 
 typedef struct {
   const char *pack;

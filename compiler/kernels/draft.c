@@ -2,7 +2,7 @@
 
 #include "compiler/kernels/projection.h"
 #include "compiler/kernels/sampler.h"
-#include "runtime/core/pack_variant.h"
+#include "runtime/embedded/core/pack_variant.h"
 
 enum { THREADS = 128 };
 

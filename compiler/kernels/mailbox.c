@@ -1,6 +1,6 @@
 #include "compiler/kernels/mailbox.h"
 
-#include "runtime/core/pack_variant.h"
+#include "runtime/embedded/core/pack_variant.h"
 
 enum { RUN = 32, TAG_MASK = 0xff };
 

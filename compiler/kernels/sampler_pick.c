@@ -2,7 +2,7 @@
 // does: top-k, then top-p over what top-k left, then min-p. Tokens that tie with a threshold are kept.
 #include "compiler/kernels/sampler.h"
 
-#include "runtime/core/pack_variant.h"
+#include "runtime/embedded/core/pack_variant.h"
 
 // Each redraw at least halves the tokens left on average, so the bound is never reached in practice.
 enum { TEAM = 32, MOST_DRAWS = 64, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };

@@ -1,7 +1,7 @@
 // The end of a round: its report, and the control words for the next.
 #include "compiler/kernels/sampler.h"
 
-#include "runtime/core/pack_variant.h"
+#include "runtime/embedded/core/pack_variant.h"
 
 Round round_load(void) {
   Array control = control_words();

@@ -1,7 +1,7 @@
 #include "compiler/pack/metadata.h"
 
 #include "compiler/base/numbers.h"
-#include "runtime/core/pack_format.h"
+#include "runtime/embedded/core/pack_format.h"
 
 #include <string.h>
 

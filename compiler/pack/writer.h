@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/base/error.h"
-#include "runtime/core/pack_format.h"
+#include "runtime/embedded/core/pack_format.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 #include "compiler/recipe/sampling.h"
 
 #include "compiler/recipe/model.h"
-#include "runtime/core/pack_format.h"
+#include "runtime/embedded/core/pack_format.h"
 
 #include <string.h>
 

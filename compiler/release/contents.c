@@ -2,7 +2,7 @@
 
 #include "compiler/base/parallel.h"
 #include "compiler/weights/file.h"
-#include "runtime/core/pack.h"
+#include "runtime/embedded/core/pack.h"
 #include "runtime/fetch/manifest.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 # All but main(), which a fuzzer replaces.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
-add_library(ingot_commands STATIC ${sources} ../core/base.c)
+add_library(ingot_commands STATIC ${sources} ../embedded/core/base.c)
 target_include_directories(ingot_commands PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(ingot_commands PUBLIC _FILE_OFFSET_BITS=64)
 target_compile_options(ingot_commands PRIVATE ${fuzzer_coverage})

@@ -1,7 +1,7 @@
 // Reads the members of a JSON request, with errors that name them. Null counts as missing.
 #pragma once
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <jansson.h>
 

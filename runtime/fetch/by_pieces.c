@@ -2,7 +2,7 @@
 // follows its end, and is set when that piece is in.
 #include "partial.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <errno.h>
 #include <pthread.h>

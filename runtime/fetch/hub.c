@@ -2,7 +2,7 @@
 // blob) and .no_exist/COMMIT/NAME (a file known to be absent). Only .listings/COMMIT.json is Ingot's own.
 #include "hub.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <errno.h>
 #include <stdarg.h>

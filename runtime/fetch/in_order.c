@@ -1,7 +1,7 @@
 // One request for the rest of a file. What is on disk is always its beginning.
 #include "partial.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "manifest.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <stdlib.h>
 #include <string.h>

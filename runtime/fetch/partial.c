@@ -1,6 +1,6 @@
 #include "partial.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <errno.h>
 #include <fcntl.h>

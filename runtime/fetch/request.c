@@ -1,6 +1,6 @@
 #include "request.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>

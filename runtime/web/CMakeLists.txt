@@ -2,7 +2,7 @@
 set(package ${PROJECT_BINARY_DIR}/../web)
 cmake_path(NORMAL_PATH package)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../core/*.c ../text/*.c ../chat/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../embedded/core/*.c ../embedded/text/*.c ../embedded/chat/*.c)
 file(GLOB own_sources CONFIGURE_DEPENDS *.c)
 add_executable(ingot_wasm ${sources} ${own_sources})
 set_target_properties(ingot_wasm PROPERTIES OUTPUT_NAME ingot SUFFIX .wasm RUNTIME_OUTPUT_DIRECTORY ${package})

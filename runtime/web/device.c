@@ -1,6 +1,6 @@
 // The device interface on WebGPU. Loading is asynchronous there, so JavaScript has already tested the
 // variant, uploaded its weights and made one session's buffers when the core asks for them.
-#include "runtime/core/device.h"
+#include "runtime/embedded/core/device.h"
 #include "runtime/web/host.h"
 
 struct Runner {

@@ -1,7 +1,7 @@
 // The boundary with JavaScript. package/core.js is its other side.
 #pragma once
 
-#include "runtime/core/pack.h"
+#include "runtime/embedded/core/pack.h"
 
 #ifdef __wasm__
 #define IMPORT(name) __attribute__((import_module("host"), import_name(#name))) host_##name

@@ -1,8 +1,8 @@
 // Fuzzes what libingot_chat reads from clients and from the model. The arguments are packs, of which the
 // input's length picks one.
 #include "ingot_chat.h"
+#include "tests/fakes/scripted_session.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/scripted_session.h"
 
 #include <stdlib.h>
 #include <string.h>

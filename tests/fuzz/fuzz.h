@@ -1,5 +1,5 @@
 // What the fuzzers share. Each program has several targets: PROGRAM --TARGET --ARGUMENT... [libFuzzer's
-// flags]. tests/test_fuzz.py writes their seeds and runs them.
+// flags]. tests/fuzz/test_fuzz.py writes their seeds and runs them.
 #pragma once
 
 #include <stdbool.h>

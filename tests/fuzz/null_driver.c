@@ -1,7 +1,7 @@
 #include "tests/fuzz/null_driver.h"
 
-#include "runtime/core/pack_variant.h"
-#include "runtime/core/support.h"
+#include "runtime/embedded/core/pack_variant.h"
+#include "runtime/embedded/core/support.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 // Fuzzes packs, from opening to a reply. Their checksums are put right first, as those of a forged one would
 // be.
 #include "ingot_chat.h"
-#include "runtime/core/pack_format.h"
-#include "runtime/core/support.h"
+#include "runtime/embedded/core/pack_format.h"
+#include "runtime/embedded/core/support.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/null_driver.h"
 

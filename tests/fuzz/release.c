@@ -3,8 +3,8 @@
 #include "compiler/base/numbers.h"
 #include "compiler/compile.h"
 #include "compiler/eval/journal.h"
+#include "compiler/gates/reference_file.h"
 #include "compiler/release/check.h"
-#include "compiler/verify/reference_file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/jobs.h"
 

@@ -1,7 +1,7 @@
 // Fuzzes `ingot serve`, from where libmicrohttpd has parsed the HTTP. The argument is a pack.
 #include "runtime/cli/serve/access.h"
+#include "tests/fakes/scripted_session.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/scripted_session.h"
 
 #include <string.h>
 

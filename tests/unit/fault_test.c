@@ -3,8 +3,8 @@
 // Every step must fail with the right status, or give what it gives without the fault. So must later steps.
 #include "ingot_chat.h"
 #include "ingot_decide.h"
-#include "runtime/core/support.h"
-#include "tests/unit/fallible_vulkan.h"
+#include "runtime/embedded/core/support.h"
+#include "tests/fakes/fallible_vulkan.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

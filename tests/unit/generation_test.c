@@ -1,6 +1,6 @@
 // The core's sessions and replies, through the public API, on the fake device.
-#include "runtime/core/logprobs.h"
-#include "tests/unit/fake_device.h"
+#include "runtime/embedded/core/logprobs.h"
+#include "tests/fakes/fake_device.h"
 
 #include <math.h>
 #include <stdio.h>

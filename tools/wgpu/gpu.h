@@ -2,8 +2,8 @@
 // It makes the same calls as the browser's runtime, with all of wgpu's validation and bounds checks on.
 #pragma once
 
-#include "runtime/core/device.h"
-#include "runtime/os/os.h"
+#include "runtime/embedded/core/device.h"
+#include "runtime/embedded/os/os.h"
 
 #include <wgpu.h>
 

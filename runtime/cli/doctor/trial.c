@@ -1,7 +1,7 @@
 #include "runtime/cli/doctor/trial.h"
 
 #include "runtime/cli/doctor/isolate.h"
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "runtime/cli/pull/remote.h"
 
-#include "runtime/core/base.h"
+#include "runtime/embedded/core/base.h"
 
 #include <string.h>
 

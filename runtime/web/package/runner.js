@@ -1,4 +1,4 @@
-// The runner of runtime/core/device.h. Each run copies its results to mappable buffers of its own, so the next
+// The runner of runtime/embedded/core/device.h. Each run copies its results to mappable buffers of its own, so the next
 // ones go on while they are read.
 import { IngotError, messageOf, unlessAborted } from "./errors.js";
 /** @import { Model } from "./model.js" */

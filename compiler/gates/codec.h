@@ -1,0 +1,37 @@
+// Text to token ids with a tokenizer and template that are compiled, but need not be in a pack.
+#pragma once
+
+#include "compiler/gates/tokens.h"
+#include "compiler/template/assets.h"
+#include "runtime/embedded/text/tokenizer.h"
+
+#include <time.h>
+
+// For templates that print the date: a saved reference or reply must still fit tomorrow.
+#define FIXED_DATE ((struct tm){.tm_year = 125, .tm_mday = 1, .tm_wday = 3})
+
+typedef struct {
+  bool has_tokenizer;
+  TextTokenizer tokenizer;
+  const void *template_section; // or NULL
+  size_t template_size;
+  const uint32_t *prefix; // what a raw text starts with
+  size_t prefix_count;
+} Codec;
+
+bool codec_from_assets(const TextAssets *assets, Codec *codec, Error *error);
+
+// Appends the ids of a text, adding none of its own.
+bool codec_encode(Arena *arena, const Codec *codec, const char *text, Tokens *tokens, Error *error);
+
+// Appends the prompt for one user message, with thinking turned off.
+bool codec_encode_chat(Arena *arena, const Codec *codec, const char *message, Tokens *tokens, Error *error);
+
+// Appends the prefix and then `count` ids.
+void codec_append_raw(Arena *arena, const Codec *codec, const uint32_t *ids, size_t count, Tokens *tokens);
+
+typedef LIST(Tokens) Windows;
+
+// Cuts a text into windows of at most `length` ids, each starting with the prefix. If they would hold more
+// than `most` ids in all, it keeps windows at even steps through the text.
+Windows codec_windows(Arena *arena, const Codec *codec, Tokens text, uint32_t length, uint32_t most);

@@ -1,0 +1,26 @@
+// What the gates judge: a pack on a device, or a recipe's weights in the interpreter.
+#pragma once
+
+#include "compiler/gates/device.h"
+#include "compiler/gates/reference.h"
+
+// A greedy reply. It may be cut short after its first difference from the expected one.
+typedef struct {
+  Tokens tokens;
+  bool stopped; // at a stop token or string
+} FreeRun;
+
+// An implementation embeds this as its first member.
+typedef struct Subject {
+  Tokens stop_ids;
+  // Delivers the logits of each span, as interpreter_run does.
+  bool (*score)(struct Subject *subject, const Span *spans, size_t count, Observer observer, Error *error);
+  // `forced` holds its choices when it was fed the `expected` tokens. A prompt that must stop is run to its
+  // end.
+  bool (*run_freely)(struct Subject *subject, const Passage *prompt, Tokens expected, const uint32_t *forced,
+                     FreeRun *run, Error *error);
+} Subject;
+
+Subject *subject_on_device(Job *job, const DevicePack *loaded);
+Subject *subject_in_interpreter(Job *job, const Interpreter *interpreter, uint32_t vocabulary,
+                                Tokens stop_ids);

@@ -1,0 +1,64 @@
+// One batch of spans on its way through the graph, and the meaning of each op.
+#pragma once
+
+#include "compiler/interpreter/interpreter.h"
+#include "compiler/interpreter/product.h"
+
+// A token of the batch.
+typedef struct {
+  const Span *span;
+  uint32_t offset, position; // in its span, and in its text
+} Place;
+
+// A matrix for each op, [tokens][width], that can be freed by itself.
+typedef struct {
+  Arena arena;
+  float *values; // or NULL
+} Slot;
+
+typedef struct {
+  const Interpreter *interpreter;
+  Arena arena;
+  Place *places;
+  size_t tokens;
+  Slot *results; // by op
+} Pass;
+
+Pass pass_start(const Interpreter *interpreter, const Span *spans, size_t count);
+void pass_finish(Pass *pass);
+
+// Computes an op's result, and before it those of its inputs, unless they are already there.
+bool pass_evaluate(Pass *pass, const Op *op, Error *error);
+
+// Evaluates the ops in order, up to the head's input, and frees each result after its last use. With
+// `keep_residuals` the sums stay, so that any other result is a few ops away.
+bool pass_forward(Pass *pass, Observer observer, bool keep_residuals, Error *error);
+
+static inline const Op *pass_head(const Pass *pass) {
+  return pass->interpreter->graph.ops.items[pass->interpreter->graph.ops.count - 1];
+}
+
+// The op's matrix among `slots`, which starts as zeros.
+float *pass_slot(const Pass *pass, Slot *slots, const Op *op);
+void slot_free(Slot *slot);
+
+static inline const float *pass_input(const Pass *pass, const Op *op, size_t which) {
+  return pass->results[op->inputs[which]->index].values;
+}
+
+// Parts of ops, for their derivatives.
+
+StreamedMatrix pass_matrix(const Pass *pass, const Op *op);
+
+// An op's weight, if that is a vector. NULL on failure.
+const float *pass_vector(Pass *pass, const Op *op, Error *error);
+
+// What a norm multiplies `count` values by, before its gains.
+float norm_scale(const Pass *pass, const float *x, uint32_t count);
+
+// Adds RoPE of `x` to `y`. A direction of -1 turns back.
+void add_rotated(const Pass *pass, const float *x, uint32_t width, float direction, float *y);
+
+// The attention that a query pays to `count` keys, which lie `stride` apart.
+void attention_weights(const float *query, const float *keys, size_t stride, uint32_t count,
+                       uint32_t head_dim, float *weights);

@@ -1,0 +1,197 @@
+// Renders replies made of placeholders, and reads off what the template puts between them.
+#include "compiler/template/reply_syntax.h"
+#include "compiler/template/template_stops.h"
+#include "runtime/embedded/chat/reply/syntax.h"
+
+#include <string.h>
+
+// Texts that no template has a reason to write or to change.
+#define CONTENT "c7301948265"
+#define THOUGHT "t5628491037"
+#define NAME "f9184726350"
+#define KEY "k2957413860"
+#define VALUE "v4061857392"
+#define CALL_ID "i83920571"
+
+#define TOOL                                                                                                 \
+  "{\"type\": \"function\", \"function\": {\"name\": \"" NAME "\", \"description\": \"A tool.\", "           \
+  "\"parameters\": {\"type\": \"object\", \"required\": [], \"properties\": {}}}}"
+#define CALL(arguments)                                                                                      \
+  "{\"id\": \"" CALL_ID "\", \"type\": \"function\", "                                                       \
+  "\"function\": {\"name\": \"" NAME "\", \"arguments\": {" arguments "}}}"
+#define CALLS(calls) "\"content\": \"\", \"tool_calls\": [" calls "]"
+#define ARGUMENT "\"" KEY "\": \"" VALUE "\""
+#define SECOND_ARGUMENT "\"" KEY "2\": \"" VALUE "\""
+#define WITH_TOOLS "\"tools\": [" TOOL "], "
+
+typedef struct {
+  Arena *arena;
+  const Bytes *section;
+  const Tokenizer *tokenizer;
+  json_t *syntax;
+} Probe;
+
+static const char *render_prompt(const Probe *probe) {
+  ingot_message hello = {"user", "Hello"};
+  return template_try(probe->arena, probe->section,
+                      (ingot_chat_request){.messages = &hello, .message_count = 1});
+}
+
+static const char *render_reply(const Probe *probe, const char *settings, const char *members) {
+  const char *json = arena_format(
+      probe->arena,
+      "{%s\"add_generation_prompt\": false, \"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}, "
+      "{\"role\": \"assistant\", %s}]}",
+      settings, members);
+  return template_try(probe->arena, probe->section,
+                      (ingot_chat_request){.json = json, .json_size = strlen(json)});
+}
+
+// The text up to the placeholder, past which `*rest` moves. NULL if there is none, or `*rest` is NULL.
+static char *take_until(const Probe *probe, const char **rest, const char *placeholder) {
+  const char *start = *rest, *found = start ? strstr(start, placeholder) : NULL;
+  *rest = found ? found + strlen(placeholder) : NULL;
+  return found ? arena_format(probe->arena, "%.*s", (int)(found - start), start) : NULL;
+}
+
+// Both give NULL unless the text has the affix. Either may be NULL.
+static const char *without_prefix(const char *text, const char *prefix) {
+  return text && prefix && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static const char *without_suffix(const Probe *probe, const char *text, const char *suffix) {
+  if (!text || !suffix || strlen(text) < strlen(suffix)) return NULL;
+  size_t size = strlen(text) - strlen(suffix);
+  return strcmp(text + size, suffix) == 0 ? arena_format(probe->arena, "%.*s", (int)size, text) : NULL;
+}
+
+static const char *trimmed(const Probe *probe, const char *text) {
+  text += strspn(text, BLANKS);
+  size_t size = strlen(text);
+  while (size && is_blank(text[size - 1])) size--;
+  return arena_format(probe->arena, "%.*s", (int)size, text);
+}
+
+static bool is_visible(const char *text) { return text && text[strspn(text, BLANKS)]; }
+
+static void set(const Probe *probe, const char *key, const char *text) {
+  if (text) json_object_set_new(probe->syntax, key, json_string(text));
+}
+
+static bool has_token(const Probe *probe, const char *text) {
+  uint32_t id;
+  return tokenizer_find(probe->tokenizer, text, &id) && probe->tokenizer->tokens[id].added;
+}
+
+// The opening tag is the closing one without its slash.
+static bool derive_reasoning(const Probe *probe) {
+  const char *rest =
+      render_reply(probe, "", "\"content\": \"" CONTENT "\", \"reasoning_content\": \"" THOUGHT "\"");
+  const char *before = take_until(probe, &rest, THOUGHT), *close = take_until(probe, &rest, CONTENT);
+  const char *tag = close ? trimmed(probe, close) : "", *open = NULL;
+  if (strlen(tag) < 4 || tag[1] != '/') return false;
+  tag = arena_format(probe->arena, "%c%s", tag[0], tag + 2);
+  for (const char *at = strstr(before, tag); at; at = strstr(at + 1, tag)) open = at;
+  if (!open || strcmp(trimmed(probe, open), tag) != 0) return false;
+  set(probe, "reasoning_open", open);
+  set(probe, "reasoning_close", close);
+  return true;
+}
+
+// Many templates never write reasoning back, and so show no more than the usual tags.
+static void assume_reasoning(const Probe *probe) {
+  if (!strstr(render_prompt(probe), "<think>") &&
+      !(has_token(probe, "<think>") && has_token(probe, "</think>")))
+    return;
+  set(probe, "reasoning_open", "<think>\n");
+  set(probe, "reasoning_close", "\n</think>\n\n");
+}
+
+// Some prompts stop short of the space that comes before a reply, and leave it to the model.
+static void derive_content_open(const Probe *probe) {
+  const char *rest = render_reply(probe, "", "\"content\": \"" CONTENT "\"");
+  const char *open = without_prefix(take_until(probe, &rest, CONTENT), render_prompt(probe));
+  if (open && *open && !is_visible(open)) set(probe, "content_open", open);
+}
+
+// What the template writes for these calls, in the place of the content. NULL if it has no such place.
+static const char *render_calls(const Probe *probe, const char *members) {
+  const char *after = render_reply(probe, WITH_TOOLS, "\"content\": \"" CONTENT "\"");
+  const char *before = take_until(probe, &after, CONTENT);
+  const char *calls =
+      without_suffix(probe, without_prefix(render_reply(probe, WITH_TOOLS, members), before), after);
+  return calls && !strstr(calls, CALL_ID) ? trimmed(probe, calls) : NULL;
+}
+
+// Llama 3 also starts a call in ways that its template does not show.
+static void add_other_opens(const Probe *probe, const char *open) {
+  if (strcmp(open, "{\"name\": \"") != 0) return;
+  static const char TYPED[] = "{\"type\": \"function\", \"name\": \"", TAG[] = "<|python_tag|>";
+  json_t *opens =
+      has_token(probe, TAG) ? json_pack("[s s+ s+]", TYPED, TAG, open, TAG, TYPED) : json_pack("[s]", TYPED);
+  json_object_set_new(probe->syntax, "other_call_opens", opens);
+}
+
+static void derive_verbatim(const Probe *probe, const char *middle, const char *end) {
+  const char *rest = render_calls(probe, CALLS(CALL("\"" KEY "\": \"<" VALUE "\"")));
+  take_until(probe, &rest, KEY);
+  const char *open = without_prefix(take_until(probe, &rest, "<" VALUE), middle),
+             *close = without_suffix(probe, rest, end);
+  if (!is_visible(open) || !is_visible(close)) return;
+  set(probe, "verbatim_open", open);
+  set(probe, "verbatim_close", close);
+}
+
+// One call with two arguments is: open NAME to_key KEY to_value VALUE to_next KEY to_value VALUE end.
+typedef struct {
+  const char *open, *to_key, *to_value, *to_next, *end;
+} CallParts;
+
+// An argument begins at the last tag before its key. Returns call_close, or NULL if the parts fit no such
+// form.
+static const char *derive_tagged(const Probe *probe, const CallParts *parts, const char **middle) {
+  const char *open = strrchr(parts->to_key, '<'), *close = without_suffix(probe, parts->to_next, open);
+  const char *call_close = without_prefix(parts->end, close);
+  *middle = without_suffix(probe, parts->to_key, open);
+  if (!is_visible(*middle) || !is_visible(parts->to_value) || !is_visible(close) || !is_visible(call_close))
+    return NULL;
+  set(probe, "argument_open", open);
+  set(probe, "argument_middle", parts->to_value);
+  set(probe, "argument_close", close);
+  derive_verbatim(probe, parts->to_value, parts->end);
+  if (has_token(probe, "<arguments>")) // MiniCPM5 may wrap them all in this
+    json_object_set_new(probe->syntax, "ignored_tags", json_pack("[ss]", "<arguments>", "</arguments>"));
+  return call_close;
+}
+
+static void derive_calls(const Probe *probe) {
+  const char *one = render_calls(probe, CALLS(CALL(ARGUMENT ", " SECOND_ARGUMENT))), *rest = one;
+  CallParts parts;
+  parts.open = take_until(probe, &rest, NAME);
+  parts.to_key = take_until(probe, &rest, KEY);
+  parts.to_value = take_until(probe, &rest, VALUE);
+  parts.to_next = take_until(probe, &rest, KEY "2");
+  take_until(probe, &rest, VALUE);
+  parts.end = rest;
+  if (!rest || !is_visible(parts.open) || strstr(parts.to_key, NAME) || strstr(rest, NAME)) return;
+
+  const char *middle = without_suffix(probe, parts.to_key, "{\"");
+  const char *close = middle ? without_prefix(parts.end, "\"}") : derive_tagged(probe, &parts, &middle);
+  if (!is_visible(middle) || !is_visible(close)) return;
+  set(probe, "call_open", parts.open);
+  set(probe, "call_middle", middle);
+  set(probe, "call_close", close);
+  add_other_opens(probe, parts.open);
+  const char *two = render_calls(
+      probe, CALLS(CALL(ARGUMENT ", " SECOND_ARGUMENT) ", " CALL(ARGUMENT ", " SECOND_ARGUMENT)));
+  const char *separator = without_suffix(probe, without_prefix(two, one), one);
+  if (!is_visible(separator)) set(probe, "call_separator", separator);
+}
+
+json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer) {
+  Probe probe = {arena, template_section, tokenizer, json_object()};
+  if (!derive_reasoning(&probe)) assume_reasoning(&probe);
+  derive_content_open(&probe);
+  derive_calls(&probe);
+  return probe.syntax;
+}

@@ -1,7 +1,0 @@
-// Runs a template section, which is untrusted.
-#pragma once
-
-#include "runtime/chat/template/vm.h"
-
-// Returns the output as a string. `variables` is a dict.
-Value template_run(Vm *vm, const void *section, size_t size, Value variables);

@@ -1,0 +1,119 @@
+#include "runtime/embedded/chat/prompt.h"
+
+#include "runtime/embedded/chat/template/interpreter.h"
+#include "runtime/embedded/chat/template/request.h"
+#include "runtime/embedded/chat/template/text.h"
+#include "runtime/embedded/core/base.h"
+
+#include <string.h>
+
+struct ingot_prompt {
+  const ingot_pack *pack;
+  uint32_t *tokens;
+  size_t token_count;
+  size_t text_size;
+  char text[];
+};
+
+// The runs of CHAR_PLAIN characters, in bytes of UTF-8.
+static const ingot_span *find_plain_spans(Vm *vm, Value text, uint32_t *count) {
+  ingot_span *spans = NULL;
+  uint32_t capacity = 0;
+  size_t offset = 0;
+  for (uint32_t i = 0; i < text.count; i++) {
+    char bytes[UTF8_MAX_SIZE];
+    size_t start = offset;
+    offset += chat_utf8_encode(code_of(text.chars[i]), bytes);
+    if (!(text.chars[i] & CHAR_PLAIN)) continue;
+    if (!spans || spans[*count - 1].end != start) {
+      spans = vm_reserve(vm, spans, *count, 1, &capacity, sizeof *spans);
+      if (!spans) break;
+      spans[(*count)++].start = start;
+    }
+    spans[*count - 1].end = offset;
+  }
+  return spans;
+}
+
+static ingot_status make_prompt(Vm *vm, const ingot_pack *pack, Value output, ingot_prompt **result) {
+  size_t size = 0;
+  uint32_t span_count = 0;
+  const char *text = string_to_utf8(vm, output, &size);
+  const ingot_span *spans = find_plain_spans(vm, output, &span_count);
+  if (vm->status) return vm->status;
+
+  ingot_prompt *prompt = ingot_allocate(&vm->allocator, 1, sizeof *prompt + size + 1);
+  if (!prompt)
+    return ingot_fail(vm->error, INGOT_ERROR_MEMORY, "out of memory for a prompt of %zu bytes", size);
+  *prompt = (ingot_prompt){.pack = pack, .text_size = size};
+  memcpy(prompt->text, text, size + 1);
+  ingot_status status =
+      ingot_tokenize(pack, text, size, spans, span_count, &prompt->tokens, &prompt->token_count, vm->error);
+  if (status)
+    ingot_release(&vm->allocator, prompt);
+  else
+    *result = prompt;
+  return status;
+}
+
+ingot_status chat_request_adopt(ingot_chat_request *request, const ingot_chat_request *given,
+                                ingot_error *error) {
+  *request = (ingot_chat_request){0};
+  if (given->size < offsetof(ingot_chat_request, json))
+    return ingot_fail(error, INGOT_ERROR_ARGUMENT, "set the chat request's `size` to its sizeof");
+  memcpy(request, given, given->size < sizeof *request ? given->size : sizeof *request);
+  for (size_t i = sizeof *request; i < given->size; i++)
+    if (((const char *)given)[i])
+      return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "the chat request needs a newer libingot_chat");
+  if (request->message_count && !request->messages)
+    return ingot_fail(error, INGOT_ERROR_ARGUMENT,
+                      "the chat request counts messages, but `messages` is NULL");
+  return INGOT_OK;
+}
+
+ingot_prompt *prompt_render(Vm *parent, const ingot_pack *pack, Value body, Value messages) {
+  const void *section = NULL;
+  size_t size = 0;
+  if (ingot_pack_section(pack, "TMPL", &section, &size, NULL) || !size)
+    vm_fail(parent, INGOT_ERROR_UNSUPPORTED, "the pack has no chat template");
+  if (parent->status) return NULL;
+
+  Vm vm = vm_fork(parent);
+  ingot_prompt *prompt = NULL;
+  Value output = template_run(&vm, section, size, request_variables_from(&vm, body, messages));
+  vm.status = make_prompt(&vm, pack, output, &prompt);
+  vm_join(parent, &vm);
+  return prompt;
+}
+
+ingot_status ingot_chat_render(const ingot_pack *pack, const ingot_chat_request *request,
+                               ingot_prompt **prompt, ingot_error *error) {
+  if (prompt) *prompt = NULL;
+  if (!pack || !request || !prompt)
+    return ingot_fail(error, INGOT_ERROR_ARGUMENT, "ingot_chat_render needs a pack, a request and a result");
+  ingot_chat_request own;
+  ingot_status status = chat_request_adopt(&own, request, error);
+  if (status) return status;
+
+  Vm vm = vm_start(&own, ingot_pack_describe(pack)->allocator, error);
+  Value body = request_body(&vm, &own);
+  *prompt = prompt_render(&vm, pack, body, request_messages(&vm, &own, body));
+  vm_finish(&vm);
+  return vm.status;
+}
+
+const char *ingot_prompt_text(const ingot_prompt *prompt, size_t *size) {
+  if (size) *size = prompt->text_size;
+  return prompt->text;
+}
+
+const uint32_t *ingot_prompt_tokens(const ingot_prompt *prompt, size_t *count) {
+  *count = prompt->token_count;
+  return prompt->tokens;
+}
+
+void ingot_prompt_free(ingot_prompt *prompt) {
+  if (!prompt) return;
+  ingot_tokens_free(prompt->pack, prompt->tokens);
+  ingot_release(&ingot_pack_describe(prompt->pack)->allocator, prompt);
+}

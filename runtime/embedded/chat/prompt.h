@@ -1,0 +1,11 @@
+// Runs the template, and tokenizes its output by origin.
+#pragma once
+
+#include "runtime/embedded/chat/template/vm.h"
+
+// Copies a request from an app that may be older or newer than this library.
+ingot_status chat_request_adopt(ingot_chat_request *request, const ingot_chat_request *given,
+                                ingot_error *error);
+
+// NULL after a failure. It leaves no memory behind in `parent`.
+ingot_prompt *prompt_render(Vm *parent, const ingot_pack *pack, Value body, Value messages);

@@ -1,0 +1,109 @@
+// From a request to a reply that is ready to start.
+#include "runtime/embedded/chat/prompt.h"
+#include "runtime/embedded/chat/reply/reply.h"
+#include "runtime/embedded/core/support.h"
+
+// Templates drop the roles that they do not know, and few know "developer".
+void check_roles(Vm *vm, Value messages) {
+  static const char ROLES[][10] = {"system", "developer", "user", "assistant", "tool"};
+  for (uint32_t i = 0; i < messages.count && !vm->status; i++) {
+    Value role = member(messages.items[i], "role");
+    size_t known = 0;
+    while (known < LENGTH_OF(ROLES) && !string_is(role, ROLES[known])) known++;
+    if (known == LENGTH_OF(ROLES))
+      vm_reject(
+          vm, "messages[%u] must be an object with a \"role\" of system, developer, user, assistant or tool",
+          i);
+    if (string_is(role, "developer"))
+      put_member(vm, &messages.items[i], "role", string_from_ascii(vm, "system"));
+  }
+}
+
+static bool needs_steering(const ingot_reply *reply) {
+  const Settings *settings = &reply->settings;
+  return reply->answer.grammar || (*settings->syntax.open_tag && settings->thinking_budget != NO_BUDGET);
+}
+
+ingot_status reply_open(const ingot_pack *pack, const ingot_chat_request *request,
+                        const ingot_reply_options *options, ingot_reply **reply, ingot_error *error) {
+  if (reply) *reply = NULL;
+  if (!pack || !request || !reply) {
+    ingot_fail(error, INGOT_ERROR_ARGUMENT, "an argument is NULL");
+    return INGOT_ERROR_ARGUMENT;
+  }
+  ingot_chat_request own;
+  ingot_reply_options own_options = {0};
+  TRY(chat_request_adopt(&own, request, error));
+  TRY(ingot_adopt(&own_options, sizeof own_options, options, error));
+  ingot_allocator allocator = ingot_pack_describe(pack)->allocator;
+  ingot_reply *made = *reply = ingot_allocate(&allocator, 1, sizeof *made);
+  if (!made) return out_of_memory(error);
+
+  made->pack = pack;
+  made->vm = vm_start(&own, allocator, &made->error);
+  Vm *vm = &made->vm;
+  Value body = request_body(vm, &own);
+  settings_read(vm, pack, body, &own_options, &made->settings);
+  if (!own_options.raw)
+    made->messages = request_messages(vm, &own, body);
+  else if (own.message_count)
+    vm_reject(vm, "a raw reply takes no messages");
+  check_roles(vm, made->messages);
+  answer_grammar_build(vm, pack, &made->settings, &made->answer);
+  if (needs_steering(made) && made->settings.sampling.mask)
+    vm_reject(vm, "the defaults have a mask, but the request needs one of its own");
+  if (needs_steering(made)) {
+    made->settings.sampling.mask = steer;
+    made->settings.sampling.mask_user = &made->steering;
+    made->settings.sampling.mask_takes_drafts = true;
+  }
+  return INGOT_OK;
+}
+
+static bool ends_with_tag(const ingot_prompt *prompt, const char *tag) {
+  size_t size, tag_size = strlen(tag);
+  const char *text = ingot_prompt_text(prompt, &size);
+  while (size && is_blank(text[size - 1])) size--;
+  return tag_size && size >= tag_size && memcmp(text + size - tag_size, tag, tag_size) == 0;
+}
+
+size_t reply_render(ingot_reply *reply, Value messages) {
+  Settings *settings = &reply->settings;
+  ingot_prompt_free(reply->prompt);
+  reply->prompt = prompt_render(&reply->vm, reply->pack, settings->body, messages);
+  if (!reply->prompt) return 0;
+  settings->sampling.prompt = ingot_prompt_tokens(reply->prompt, &settings->sampling.prompt_count);
+  reply->first_place = ends_with_tag(reply->prompt, settings->syntax.open_tag) ? IN_REASONING : AT_START;
+  if (ends_with_tag(reply->prompt, settings->syntax.close_tag)) reply->first_place = IN_CONTENT;
+  return settings->sampling.prompt_count;
+}
+
+ingot_status reply_seal(ingot_reply **reply, ingot_error *error) {
+  ingot_reply *made = *reply;
+  ingot_status status = made->vm.status;
+  const ingot_request *sampling = &made->settings.sampling;
+  made->vm.now = NULL;
+  made->info = (ingot_reply_info){sizeof made->info,    sampling->prompt, sampling->prompt_count, "", "",
+                                  .n = made->settings.n};
+  if (!status) return INGOT_OK;
+  ingot_fail(error, status, "%s", made->error.message);
+  ingot_reply_free(made);
+  *reply = NULL;
+  return status;
+}
+
+ingot_status ingot_reply_create(const ingot_pack *pack, const ingot_chat_request *request,
+                                const ingot_reply_options *options, ingot_reply **reply, ingot_error *error) {
+  TRY(reply_open(pack, request, options, reply, error));
+  if (is_given((*reply)->messages)) reply_render(*reply, (*reply)->messages);
+  return reply_seal(reply, error);
+}
+
+void ingot_reply_free(ingot_reply *reply) {
+  if (!reply) return;
+  grammar_free(reply->answer.grammar);
+  ingot_prompt_free(reply->prompt);
+  vm_finish(&reply->output);
+  vm_finish(&reply->vm);
+  ingot_release(&ingot_pack_describe(reply->pack)->allocator, reply);
+}

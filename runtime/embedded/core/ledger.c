@@ -1,0 +1,46 @@
+#include "runtime/embedded/core/ledger.h"
+
+enum {
+  KNOWN_SAMPLES = 2,     // the first may include a driver's compiling, and is thrown away
+  ADVANCED_TOKENS = 192, // a session may spend their allowance ahead, or it could never try a drafter
+  MOST_SAVINGS = 32,     // so that a good stretch does not pay for a long bad one
+};
+
+void ingot_costs_learn(Costs *costs, CostKind kind, float seconds) {
+  float *estimate = &costs->seconds[kind];
+  if (!(seconds > 0)) return;
+  if (costs->samples[kind] < KNOWN_SAMPLES) {
+    costs->samples[kind]++;
+    *estimate = seconds;
+    return;
+  }
+  // An app that polls late makes one run seem long and the next short.
+  *estimate += (LESSER(GREATER(seconds, *estimate / 4), *estimate * 2) - *estimate) / 4;
+}
+
+bool ingot_costs_know(const Costs *costs, CostKind kind) { return costs->samples[kind] == KNOWN_SAMPLES; }
+
+float ingot_cost(const Costs *costs, CostKind kind) {
+  static const float USUAL[2][COST_KINDS] = {{1, 2.2F, 3, 0.03F}, {1, 4, 6, 0.4F}};
+  static const float MOST[COST_KINDS] = {1, 12, 16, 1};
+  if (!ingot_costs_know(costs, kind) || !ingot_costs_know(costs, COST_STEP))
+    return USUAL[costs->is_on_cpu][kind];
+  return LESSER(costs->seconds[kind] / costs->seconds[COST_STEP], MOST[kind]);
+}
+
+// Drafts that come near to paying deserve more tries.
+static float allowance(const Ledger *ledger) { return 0.03F + 0.06F * ledger->promise; }
+
+void ingot_ledger_add_token(Ledger *ledger) {
+  ledger->balance += allowance(ledger);
+  ledger->tokens += ledger->tokens < ADVANCED_TOKENS;
+}
+
+void ingot_ledger_add_round(Ledger *ledger, float cost, uint32_t accepted) {
+  ledger->balance = LESSER(ledger->balance, MOST_SAVINGS) + (float)(1 + accepted) - cost;
+  ledger->promise += (LESSER((float)accepted / GREATER(cost - 1, 1), 1) - ledger->promise) / 4;
+}
+
+float ingot_ledger_funds(const Ledger *ledger, uint32_t tokens_left) {
+  return ledger->balance + allowance(ledger) * (float)LESSER(tokens_left, ADVANCED_TOKENS - ledger->tokens);
+}

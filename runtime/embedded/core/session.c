@@ -1,0 +1,220 @@
+#include "runtime/embedded/core/session.h"
+
+static uint32_t chosen_context(const ingot_model *model, const ingot_session_options *options) {
+  return options->context ? options->context : model->info.context;
+}
+
+uint64_t ingot_session_cost(const ingot_model *model, const ingot_session_options *options) {
+  ingot_session_options own = {0};
+  ingot_adopt(&own, sizeof own, options, NULL);
+  return variant_session_cost(model->variant, chosen_context(model, &own));
+}
+
+static size_t find_longest_token(const ingot_pack *pack) {
+  size_t longest = 0;
+  for (uint32_t token = 0; token < pack->info.vocabulary_size; token++) {
+    size_t size;
+    ingot_token_bytes(pack, token, &size);
+    longest = GREATER(longest, size);
+  }
+  return longest;
+}
+
+static ingot_status init_session(ingot_session *session, const ingot_session_options *given,
+                                 ingot_error *error) {
+  const ingot_pack *pack = session->pack;
+  ingot_session_options options = {0};
+  TRY(ingot_adopt(&options, sizeof options, given, error));
+  uint32_t context = chosen_context(session->model, &options);
+  if (context > pack->info.context)
+    return ingot_fail(error, INGOT_ERROR_CONTEXT, "a context of %u is more than the pack's %u", context,
+                      pack->info.context);
+  session->info = (ingot_session_info){sizeof session->info, session->model, context};
+  session->needs_zeroing = true;
+  session->longest_token = find_longest_token(pack);
+
+  const ingot_allocator *allocator = &pack->info.allocator;
+  session->tokens =
+      ingot_allocate(allocator, context + 1, sizeof(uint32_t)); // the last sampled is never read
+  session->timed_out = ingot_allocate(allocator, session->variant->program_count, sizeof(bool));
+  session->reply.unseen = ingot_allocate(allocator, report_capacity(session->variant), sizeof(uint32_t));
+  if (!session->tokens || !session->timed_out || !session->reply.unseen) return out_of_memory(error);
+  TRY(ingot_sampler_init(&session->sampler, pack, error));
+  return ingot_runner_create(session->model->device, context, &session->runner, error);
+}
+
+ingot_status ingot_session_create(ingot_model *model, const ingot_session_options *options,
+                                  ingot_session **session, ingot_error *error) {
+  if (!model || !session) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "an argument is NULL");
+  *session = ingot_allocate(&model->info.pack->info.allocator, 1, sizeof **session);
+  if (!*session) return out_of_memory(error);
+  (*session)->model = model;
+  (*session)->pack = model->info.pack;
+  (*session)->variant = model->variant;
+  ingot_status status = init_session(*session, options, error);
+  if (status != INGOT_OK) {
+    ingot_session_free(*session);
+    *session = NULL;
+  }
+  return status;
+}
+
+void ingot_session_free(ingot_session *session) {
+  if (!session) return;
+  const ingot_allocator *allocator = &session->pack->info.allocator;
+  if (session->runner) ingot_runner_free(session->runner);
+  ingot_sampler_free(&session->sampler);
+  ingot_release(allocator, session->reply.text.memory);
+  ingot_release(allocator, session->reply.stop_tokens);
+  ingot_release(allocator, session->reply.unseen);
+  ingot_release(allocator, session->speculation.lookup.places);
+  ingot_release(allocator, session->speculation.draft_bans);
+  ingot_release(allocator, session->timed_out);
+  ingot_release(allocator, session->tokens);
+  ingot_release(allocator, session);
+}
+
+const ingot_session_info *ingot_session_describe(const ingot_session *session) { return &session->info; }
+
+void ingot_session_abandon_runs(ingot_session *session) {
+  Reply *reply = &session->reply;
+  if (has_run_ahead(reply) && !session->model->can_rewind) session->needs_zeroing = true;
+  for (uint32_t i = 0; i < session->queued; i++) session->queue[i].kind = RUN_ABANDONED;
+  reply->round += reply->rounds_ahead;
+  reply->rounds_ahead = reply->unseen_count = 0;
+  session->speculation.is_running = false;
+}
+
+void ingot_session_end_reply(ingot_session *session) {
+  ingot_session_abandon_runs(session);
+  ingot_sampler_unmask(&session->sampler);
+  session->reply.active = false;
+}
+
+void ingot_session_reset(ingot_session *session) {
+  ingot_session_end_reply(session);
+  ingot_session_set_tokens(session, NULL, 0, 0);
+}
+
+ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
+                                        ingot_error *error) {
+  if (session->device_failure)
+    return ingot_fail(error, session->device_failure, "the session's device failed earlier");
+  if (count == 0 || !tokens) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "the prompt is empty");
+  if (count > session->info.context)
+    return ingot_fail(error, INGOT_ERROR_CONTEXT, "the prompt has %zu tokens, but the context holds %u",
+                      count, session->info.context);
+  for (size_t i = 0; i < count; i++)
+    if (tokens[i] >= session->pack->info.vocabulary_size)
+      return ingot_fail(error, INGOT_ERROR_ARGUMENT, "token %u is outside the vocabulary of %u", tokens[i],
+                        session->pack->info.vocabulary_size);
+  return INGOT_OK;
+}
+
+void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, uint32_t count,
+                              uint32_t reusable) {
+  uint32_t common = 0;
+  while (common < LESSER(reusable, session->cached) && session->tokens[common] == tokens[common]) common++;
+  if (common < session->cached && !session->model->can_rewind) session->needs_zeroing = true;
+  session->cached = session->needs_zeroing ? 0 : common;
+  session->speculation.drafter_cached = LESSER(session->speculation.drafter_cached, session->cached);
+  session->token_count = count;
+  if (count) memcpy(session->tokens, tokens, count * sizeof *tokens);
+}
+
+ingot_status ingot_session_find_program(const ingot_session *session, PackRole role, uint32_t rows,
+                                        uint32_t position, uint32_t *program, ingot_error *error) {
+  const PackProgram *programs = session->variant->programs;
+  const PackProgram *best = NULL;
+  for (uint32_t i = 0; i < session->variant->program_count && !(best && best->rows >= rows); i++) {
+    if (programs[i].role != role || session->timed_out[i]) continue;
+    if (programs[i].position_limit && position >= programs[i].position_limit) continue;
+    if (!best || programs[i].rows > best->rows) best = &programs[i];
+  }
+  *program = best ? (uint32_t)(best - programs) : 0;
+  if (best) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_DEVICE, "variant %s has no program that works at position %u",
+                    session->variant->info.name, position);
+}
+
+void ingot_session_write(ingot_session *session, PackFieldId field, uint32_t value) {
+  ingot_runner_write(session->runner, &session->variant->fields[field], &value, sizeof value);
+}
+
+static void zero_buffers(ingot_session *session) {
+  const Variant *variant = session->variant;
+  for (uint32_t i = 0; i < variant->buffer_count; i++)
+    if (buffer_is_per_session(&variant->buffers[i]))
+      ingot_runner_zero(session->runner, i, 0, buffer_size(&variant->buffers[i], session->info.context));
+  ingot_session_write(session, PACK_FIELD_CONTEXT, session->info.context);
+  ingot_sampler_forget(&session->sampler);
+  session->needs_zeroing = false;
+}
+
+void ingot_session_write_input(ingot_session *session, uint32_t rows) {
+  if (session->needs_zeroing) zero_buffers(session);
+  ingot_session_write(session, PACK_FIELD_POSITION, session->cached);
+  ingot_session_write(session, PACK_FIELD_ROWS, rows);
+  ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK); // an abandoned round may have failed
+  ingot_runner_write(session->runner, &session->variant->fields[PACK_FIELD_TOKENS],
+                     session->tokens + session->cached, rows * sizeof *session->tokens);
+}
+
+void ingot_session_prime(ingot_session *session, uint32_t rows) {
+  Reply *reply = &session->reply;
+  const PackField *fields = session->variant->fields;
+  if (!rows && !reply->pick_rows && (!reply->is_primed || reply->is_faulted)) rows = 1;
+  if (rows)
+    ingot_session_write_input(session, rows);
+  else if (reply->is_faulted)
+    ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK);
+  if (!reply->is_primed) {
+    ingot_sampler_send(&session->sampler, session->runner, fields, reply_tokens(session),
+                       reply->event.generated);
+    ingot_session_write(session, PACK_FIELD_ROUND, reply->round);
+  }
+  ingot_sampler_send_bans(&session->sampler, session->runner, fields);
+  reply->is_primed = true;
+  reply->is_faulted = false;
+}
+
+// A budget cannot cut a dispatch in two, so it limits the rows that one takes.
+static uint32_t affordable_rows(const ingot_session *session, uint32_t rows) {
+  enum { FEWEST = 8 }; // fewer are no quicker: reading the weights takes the time
+  if (session->budget == 0) return rows;
+  double affordable = session->seconds_per_row > 0 ? session->budget / session->seconds_per_row : 0;
+  return (uint32_t)LESSER(rows, GREATER(affordable, FEWEST));
+}
+
+ingot_status ingot_session_feed(ingot_session *session, PackRole role, uint32_t end, bool fetch_logits,
+                                uint32_t *rows, ingot_error *error) {
+  Run run = {.kind = RUN_FEED};
+  uint32_t wanted = affordable_rows(session, end - session->cached);
+  TRY(ingot_session_find_program(session, role, wanted, session->cached, &run.program, error));
+  *rows = run.rows = LESSER(wanted, session->variant->programs[run.program].rows);
+  ingot_session_write_input(session, *rows);
+  run.end = session->cached += *rows;
+  if (role == PACK_ROLE_DRAFTER_PREFILL) session->speculation.drafter_cached = run.end;
+  return ingot_session_run(session, run, fetch_logits ? *rows : 0, error);
+}
+
+ingot_status ingot_session_run(ingot_session *session, Run run, uint32_t logit_rows, ingot_error *error) {
+  size_t logits_size = (size_t)logit_rows * session->pack->info.vocabulary_size * sizeof(float);
+  if (!session->queued && session->variant->programs[run.program].role != PACK_ROLE_DRAFTER_VERIFY)
+    session->speculation.busy_since = ingot_seconds();
+  session->device_failure = ingot_runner_run(session->runner, run.program, logits_size, error);
+  if (session->device_failure == INGOT_OK) session->queue[session->queued++] = run;
+  return session->device_failure;
+}
+
+ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *finished, Run *run,
+                                   ingot_error *error) {
+  session->device_failure = ingot_runner_collect(session->runner, wait, finished, error);
+  if (session->device_failure || !*finished) return session->device_failure;
+  *run = session->queue[0];
+  uint32_t role = session->variant->programs[run->program].role;
+  if (session->budget > 0 && (role == PACK_ROLE_PREFILL || role == PACK_ROLE_DRAFTER_PREFILL))
+    session->seconds_per_row = ingot_runner_longest_dispatch(session->runner, run->program) / run->rows;
+  memmove(session->queue, session->queue + 1, --session->queued * sizeof *run);
+  return INGOT_OK;
+}

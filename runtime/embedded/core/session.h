@@ -1,0 +1,130 @@
+// A session: the tokens that its GPU state holds, and the runs that are under way.
+#pragma once
+
+#include "runtime/embedded/core/model.h"
+#include "runtime/embedded/core/reply_text.h"
+#include "runtime/embedded/core/sampler.h"
+#include "runtime/embedded/core/speculate.h"
+
+#include <stdatomic.h>
+
+typedef enum {
+  RUN_ABANDONED, // nobody wants its result
+  RUN_FEED,
+  RUN_ROUND,
+  RUN_DRAFT,
+} RunKind;
+
+typedef struct Run {
+  RunKind kind;
+  uint32_t program;
+  uint32_t rows, end; // a feed: its tokens, and the position after them
+} Run;
+
+// The reply in progress. Rounds are started ahead of the tokens that have been seen.
+typedef struct {
+  bool active, wants_logits, wants_logprobs;
+  bool is_primed;        // the GPU has the reply's settings
+  uint32_t limit;        // tokens that it may have
+  uint32_t pick_rows;    // live rows of the prefill that the next round samples from; 0 if it decodes
+  uint32_t round;        // number of the oldest round whose report has not been read
+  uint32_t rounds_ahead; // started, and not yet read
+  bool is_faulted;       // the GPU's fault field is set
+  uint32_t *unseen;      // tokens of the last report that have not been delivered
+  uint32_t unseen_next, unseen_count;
+  uint32_t *stop_tokens;
+  size_t stop_token_count, stop_token_capacity;
+  ingot_mask_function *mask;
+  void *mask_user;
+  bool is_mask_due; // `mask` has not been asked about the next token
+  uint32_t top_logprob_count;
+  ingot_logprob top_logprobs[INGOT_MAX_TOP_LOGPROBS];
+  ingot_finish_reason finish_reason;
+  ReplyText text;
+  ingot_event event;
+} Reply;
+
+struct ingot_session {
+  ingot_session_info info;
+  const ingot_model *model;
+  const ingot_pack *pack;
+  const Variant *variant;
+  Runner *runner;
+
+  // The state holds, or will when the queue is done, the first `cached` of these; the rest are still to come.
+  uint32_t *tokens;
+  uint32_t cached, token_count;
+  bool needs_zeroing; // the buffers' contents cannot be built on
+
+  Run queue[RUNNER_QUEUE_LIMIT]; // oldest first
+  uint32_t queued;
+  bool *timed_out;             // for each program
+  ingot_status device_failure; // once the device has failed, every call does
+
+  double budget;          // 0 if there is none
+  double seconds_per_row; // of the longest dispatch in the last prefill under a budget
+
+  Sampler sampler;
+  Reply reply;
+  Speculation speculation;
+  size_t longest_token;
+  atomic_bool cancelled;
+};
+
+// Forgets the tokens that were drawn past those delivered, and leaves the runs under way to finish unread.
+void ingot_session_abandon_runs(ingot_session *session);
+
+// Ends the reply, if there is one, and leaves its runs to finish unread.
+void ingot_session_end_reply(ingot_session *session);
+
+ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
+                                        ingot_error *error);
+
+// Makes these the tokens to come, keeping at most `reusable` of those that are cached.
+void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, uint32_t count,
+                              uint32_t reusable);
+
+// The first program of the role that holds `rows` at `position`, or else the one that holds the most.
+ingot_status ingot_session_find_program(const ingot_session *session, PackRole role, uint32_t rows,
+                                        uint32_t position, uint32_t *program, ingot_error *error);
+
+void ingot_session_write(ingot_session *session, PackFieldId field, uint32_t value);
+
+// Makes the `rows` tokens that follow the cached ones the next program's input. It comes before other writes.
+void ingot_session_write_input(ingot_session *session, uint32_t rows);
+
+// Sends what the reply's next round needs. Its input is the `rows` tokens after the cached ones; with 0, it
+// is what the last program left, where that can be relied on.
+void ingot_session_prime(ingot_session *session, uint32_t rows);
+
+// Starts a prefill or a score of as many tokens before `end` as one program holds, and says how many.
+ingot_status ingot_session_feed(ingot_session *session, PackRole role, uint32_t end, bool fetch_logits,
+                                uint32_t *rows, ingot_error *error);
+
+ingot_status ingot_session_run(ingot_session *session, Run run, uint32_t logit_rows, ingot_error *error);
+
+// Takes the oldest run off the queue into `run`, if it has finished.
+ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *finished, Run *run,
+                                   ingot_error *error);
+
+static inline bool is_on_cpu(const ingot_session *session) {
+  return session->model->info.device->type == INGOT_DEVICE_CPU;
+}
+
+static inline bool fetches_logits(const Reply *reply) { return reply->wants_logits || reply->wants_logprobs; }
+
+static inline const uint32_t *reply_tokens(const ingot_session *session) {
+  return session->tokens + session->reply.event.prompt_count;
+}
+
+static inline bool has_run_ahead(const Reply *reply) {
+  return reply->rounds_ahead || reply->unseen_next < reply->unseen_count;
+}
+
+static inline uint32_t report_slot_size(const Variant *variant) {
+  return variant->fields[PACK_FIELD_REPORT].size / variant->report_slots;
+}
+
+static inline uint32_t report_capacity(const Variant *variant) {
+  return (uint32_t)((report_slot_size(variant) - sizeof(PackRound)) / sizeof(uint32_t));
+}

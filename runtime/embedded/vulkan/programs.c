@@ -1,0 +1,183 @@
+// Turns a variant's programs into command buffers over one session's buffers.
+#include "runtime/embedded/vulkan/runner.h"
+
+static bool has_program(const Runner *runner, const PackProgram *program) {
+  return (program->role == PACK_ROLE_SELF_TEST) == runner->is_self_test;
+}
+
+static ingot_status create_buffer(Runner *runner, uint32_t index, uint32_t context, ingot_error *error) {
+  const PackBuffer *buffer = &runner->device->variant->buffers[index];
+  if (!buffer_is_per_session(buffer) || runner->buffers[index].handle) return INGOT_OK;
+  MemoryKind kind = buffer->kind == PACK_BUFFER_REPORT ? MEMORY_HOST : MEMORY_DEVICE;
+  return ingot_vk_create_buffer(runner->device, buffer_size(buffer, context), kind, &runner->buffers[index],
+                                error);
+}
+
+// Notes, at each first binding, the most bindings that a step uses from there on.
+static uint32_t measure_runs(const Runner *runner, uint8_t *run_lengths) {
+  const Variant *variant = runner->device->variant;
+  uint32_t runs = 0;
+  for (uint32_t p = 0; p < variant->program_count; p++) {
+    const PackProgram *program = &variant->programs[p];
+    for (uint32_t i = 0; has_program(runner, program) && i < program->step_count; i++) {
+      const PackStep *step = &variant->steps[program->first_step + i];
+      uint8_t *length = &run_lengths[step->first_binding];
+      runs += *length == 0;
+      *length = (uint8_t)GREATER(*length, variant->kernels[step->kernel].binding_count);
+    }
+  }
+  return runs;
+}
+
+static const Buffer *bound_buffer(const Runner *runner, const PackBinding *binding) {
+  const Buffer *own = &runner->buffers[binding->buffer];
+  return own->handle ? own : &runner->device->weights[binding->buffer];
+}
+
+static ingot_status create_set(Runner *runner, uint32_t first_binding, uint32_t length, uint32_t context,
+                               ingot_error *error) {
+  const Device *device = runner->device;
+  VkDescriptorSetAllocateInfo info = {STYPE(DESCRIPTOR_SET_ALLOCATE_INFO),
+                                      .descriptorPool = runner->descriptor_pool, .descriptorSetCount = 1,
+                                      .pSetLayouts = &device->set_layout};
+  VkDescriptorSet *set = &runner->sets[first_binding];
+  TRY(ingot_vk_check(device->vk->AllocateDescriptorSets(device->handle, &info, set), "bind the buffers",
+                     error));
+  for (uint32_t i = 0; i < device->variant->most_bindings; i++) {
+    // Some drivers touch every descriptor of a set, so the unused ones repeat the first.
+    const PackBinding *binding = &device->variant->bindings[first_binding + (i < length ? i : 0)];
+    TRY(create_buffer(runner, binding->buffer, context, error));
+    const Buffer *buffer = bound_buffer(runner, binding);
+    VkDescriptorBufferInfo range = {buffer->handle, binding->offset, binding_range(binding, buffer->size)};
+    VkWriteDescriptorSet write = {STYPE(WRITE_DESCRIPTOR_SET),
+                                  .dstSet = *set,
+                                  .dstBinding = i,
+                                  .descriptorCount = 1,
+                                  .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                  .pBufferInfo = &range};
+    device->vk->UpdateDescriptorSets(device->handle, 1, &write, 0, NULL);
+  }
+  return INGOT_OK;
+}
+
+static ingot_status create_sets(Runner *runner, uint8_t *run_lengths, uint32_t context, ingot_error *error) {
+  const Device *device = runner->device;
+  uint32_t runs = measure_runs(runner, run_lengths);
+  VkDescriptorPoolSize size = {VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, runs * device->variant->most_bindings};
+  VkDescriptorPoolCreateInfo info = {STYPE(DESCRIPTOR_POOL_CREATE_INFO), .maxSets = runs, .poolSizeCount = 1,
+                                     .pPoolSizes = &size};
+  TRY(ingot_vk_check(CREATE_OBJECT(device, DescriptorPool, &info, &runner->descriptor_pool),
+                     "bind the buffers", error));
+  for (uint32_t i = 0; i < device->variant->binding_count; i++)
+    if (run_lengths[i]) TRY(create_set(runner, i, run_lengths[i], context, error));
+  return INGOT_OK;
+}
+
+static PushConstants push_constants(const Runner *runner, const PackStep *step) {
+  const Variant *variant = runner->device->variant;
+  PushConstants constants = {0};
+  memcpy(constants.parameters, step->parameters, sizeof step->parameters);
+  for (uint32_t i = 0; runner->device->uses_addresses && i < variant->kernels[step->kernel].binding_count;
+       i++) {
+    const PackBinding *binding = &variant->bindings[step->first_binding + i];
+    constants.addresses[i] = bound_buffer(runner, binding)->address + binding->offset;
+  }
+  return constants;
+}
+
+static void record_step(const Runner *runner, const PackStep *step, const PackStep *previous,
+                        VkCommandBuffer commands) {
+  const Device *device = runner->device;
+  const VulkanFunctions *vk = device->vk;
+  if (!previous || previous->kernel != step->kernel)
+    vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, device->pipelines[step->kernel]);
+  if (!previous || previous->first_binding != step->first_binding)
+    vk->CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, device->pipeline_layout, 0, 1,
+                              &runner->sets[step->first_binding], 0, NULL);
+  PushConstants constants = push_constants(runner, step);
+  uint32_t addresses = device->uses_addresses ? device->variant->kernels[step->kernel].binding_count : 0;
+  vk->CmdPushConstants(commands, device->pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                       sizeof constants.parameters + addresses * sizeof *constants.addresses, &constants);
+  vk->CmdDispatch(commands, step->groups[0], step->groups[1], step->groups[2]);
+}
+
+bool ingot_vk_next_part(const Runner *runner, Part *part) {
+  const PackStep *steps = &runner->device->variant->steps[part->program->first_step];
+  part->first = part->earlier_dispatches = part->end;
+  if (part->first == part->program->step_count) return false;
+  do part->end++;
+  while (part->end < part->program->step_count && !(steps[part->end].flags & PACK_STEP_SUBMIT));
+  return true;
+}
+
+static void record_timestamp(const Device *device, const Part *part, uint32_t index,
+                             VkCommandBuffer commands) {
+  if (!part->timestamps) return;
+  device->vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, part->timestamps, index);
+}
+
+VkResult ingot_vk_record_part(const Runner *runner, const Part *part, VkCommandBuffer commands) {
+  const Device *device = runner->device;
+  const PackProgram *program = part->program;
+  const PackStep *steps = &device->variant->steps[program->first_step];
+  // Several runs of one program are queued at once.
+  VkResult result = ingot_vk_begin(device, commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
+  if (result != VK_SUCCESS) return result;
+  uint32_t query = part->earlier_dispatches ? part->earlier_dispatches + 1 : 0;
+  uint32_t query_end = part->earlier_dispatches + 1 + part->end - part->first;
+  if (part->timestamps) device->vk->CmdResetQueryPool(commands, part->timestamps, query, query_end - query);
+  if (query == 0) record_timestamp(device, part, query++, commands);
+  for (uint32_t i = part->first; i < part->end; i++) {
+    if (i == 0 || (steps[i].flags & PACK_STEP_BARRIER))
+      ingot_vk_barrier(device, commands, STAGE_COMPUTE, STAGE_COMPUTE);
+    record_step(runner, &steps[i], i == part->first ? NULL : &steps[i - 1], commands);
+    record_timestamp(device, part, query++, commands);
+  }
+  bool reports = program->role != PACK_ROLE_PREFILL && program->role != PACK_ROLE_SCORE;
+  if (reports && part->end == program->step_count)
+    ingot_vk_barrier(device, commands, STAGE_COMPUTE, STAGE_HOST);
+  return device->vk->EndCommandBuffer(commands);
+}
+
+static size_t count_parts(const Variant *variant) {
+  size_t count = 0;
+  for (uint32_t p = 0; p < variant->program_count; p++)
+    for (uint32_t i = 0; i < variant->programs[p].step_count; i++)
+      count += i == 0 || (variant->steps[variant->programs[p].first_step + i].flags & PACK_STEP_SUBMIT);
+  return count;
+}
+
+static ingot_status record_programs(Runner *runner, ingot_error *error) {
+  const Variant *variant = runner->device->variant;
+  uint32_t count = 0;
+  for (uint32_t p = 0; p < variant->program_count; p++) {
+    const PackProgram *program = &variant->programs[p];
+    for (Part part = {program}; has_program(runner, program) && ingot_vk_next_part(runner, &part); count++) {
+      TRY(ingot_vk_allocate_commands(runner->device, runner->command_pool, &runner->parts[count], error));
+      TRY(ingot_vk_check(ingot_vk_record_part(runner, &part, runner->parts[count]), "record a program",
+                         error));
+    }
+    runner->first_part[p + 1] = count;
+  }
+  return INGOT_OK;
+}
+
+ingot_status ingot_vk_build_programs(Runner *runner, uint32_t context, ingot_error *error) {
+  const Variant *variant = runner->device->variant;
+  const ingot_allocator *allocator = &runner->device->pack->info.allocator;
+  runner->buffers = ingot_allocate(allocator, variant->buffer_count, sizeof *runner->buffers);
+  runner->sets = ingot_allocate(allocator, variant->binding_count, sizeof(VkDescriptorSet));
+  runner->parts = ingot_allocate(allocator, count_parts(variant), sizeof(VkCommandBuffer));
+  runner->first_part = ingot_allocate(allocator, variant->program_count + 1, sizeof *runner->first_part);
+  if (!runner->buffers || !runner->sets || !runner->parts || !runner->first_part) return out_of_memory(error);
+
+  // A self-test gets only the report and what it binds.
+  for (uint32_t i = 0; i < variant->buffer_count; i++)
+    if (!runner->is_self_test || i == variant->fields[PACK_FIELD_REPORT].buffer)
+      TRY(create_buffer(runner, i, context, error));
+  uint8_t *run_lengths = ingot_allocate(allocator, variant->binding_count, sizeof *run_lengths);
+  if (!run_lengths) return out_of_memory(error);
+  ingot_status status = create_sets(runner, run_lengths, context, error);
+  ingot_release(allocator, run_lengths);
+  return status == INGOT_OK ? record_programs(runner, error) : status;
+}

@@ -1,0 +1,76 @@
+add_executable(tokenizer_driver drivers/tokenizer_driver.c)
+target_link_libraries(tokenizer_driver PRIVATE ingot_compiler ingot_core)
+
+add_executable(template_driver drivers/template_driver.c)
+target_link_libraries(template_driver PRIVATE ingot_compiler)
+
+add_executable(interpreter_driver drivers/interpreter_driver.c)
+target_link_libraries(interpreter_driver PRIVATE ingot_compiler)
+
+# Its scripted session takes the place of libingot's, by having the same symbols.
+add_executable(reply_driver drivers/reply_driver.c fakes/scripted_session.c ${PROJECT_SOURCE_DIR}/runtime/embedded/core/reply_text.c
+                            ${PROJECT_SOURCE_DIR}/runtime/embedded/core/base.c)
+target_include_directories(reply_driver PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(reply_driver PRIVATE ingot_chat PkgConfig::JANSSON)
+
+# The server's tests preload it.
+add_library(unreliable_device MODULE fakes/unreliable_device.c)
+target_link_libraries(unreliable_device PRIVATE ingot ${CMAKE_DL_LIBS})
+
+add_executable(grammar_driver drivers/grammar_driver.c)
+target_link_libraries(grammar_driver PRIVATE ingot_chat_objects PkgConfig::JANSSON)
+
+add_executable(speculation_driver drivers/speculation_driver.c $<TARGET_OBJECTS:ingot_device>)
+target_link_libraries(speculation_driver PRIVATE ingot_core PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(speculation_driver PRIVATE
+                    LINKER:--wrap=ingot_runner_run,--wrap=ingot_runner_collect,--wrap=ingot_seconds)
+
+add_library(abi_check OBJECT unit/abi.c)
+target_link_libraries(abi_check PRIVATE ingot_chat)
+
+# Without cmocka, the programs still build.
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(CMOCKA_FOUND)
+  add_executable(writer_test unit/writer_test.c)
+  target_link_libraries(writer_test PRIVATE ingot_compiler PkgConfig::CMOCKA)
+  add_test(NAME writer COMMAND writer_test)
+
+  # The fake takes the place of the device, and of the tokenizer in ingot_core.
+  add_executable(generation_test unit/generation_test.c fakes/fake_device.c fakes/fake_pack.c)
+  target_link_libraries(generation_test PRIVATE ingot_core ingot_compiler PkgConfig::CMOCKA m)
+  add_test(NAME generation COMMAND generation_test)
+
+  # test_render.py runs it, on a pack.
+  add_executable(chat_api_test unit/chat_api_test.c)
+  target_link_libraries(chat_api_test PRIVATE ingot_chat PkgConfig::CMOCKA)
+
+  # It needs a compiled pack, so pytest runs it.
+  add_executable(device_test unit/device_test.c)
+  target_link_libraries(device_test PRIVATE ingot PkgConfig::CMOCKA Threads::Threads)
+
+  # test_faults.py runs these, on a device.
+  add_executable(fault_test unit/fault_test.c fakes/fallible_vulkan.c $<TARGET_OBJECTS:ingot_chat_objects>)
+  target_link_libraries(fault_test PRIVATE ingot_device ingot_core PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS} m)
+  target_link_options(fault_test PRIVATE LINKER:--wrap=ingot_open_vulkan_loader)
+  add_executable(reuse_test unit/reuse_test.c)
+  target_link_libraries(reuse_test PRIVATE ingot PkgConfig::CMOCKA m)
+
+  # test_tune.py runs it, on a device.
+  add_executable(tune_test unit/tune_test.c)
+  target_link_libraries(tune_test PRIVATE ingot_compiler ingot PkgConfig::CMOCKA)
+endif()
+
+# test_embedding.py runs it. Only this needs volk.
+find_path(VOLK_INCLUDE_DIR volk.c)
+if(VOLK_INCLUDE_DIR)
+  add_executable(embedded_app embedding/app.c embedding/engine.c embedding/neighbours.c)
+  target_include_directories(embedded_app SYSTEM PRIVATE ${VOLK_INCLUDE_DIR})
+  target_link_libraries(embedded_app PRIVATE ingot::ingot_static Threads::Threads ${CMAKE_DL_LIBS})
+  add_library(prompt_check OBJECT embedding/prompt.c) # for the linter
+  target_link_libraries(prompt_check PRIVATE ingot::chat)
+endif()
+
+add_library(faulty_driver MODULE fakes/faulty_driver.c)
+target_link_libraries(faulty_driver PRIVATE ${CMAKE_DL_LIBS})
+
+add_subdirectory(fuzz)

@@ -1,0 +1,45 @@
+// A device and a tokenizer that stand in for the real ones, so that tests can script and watch the core.
+//
+// The device keeps to the contract in pack_variant.h, asserts that the core does too, and executes a run only
+// when it is collected. Its model follows each run of tokens with fake_next_token of them, or if that
+// is banned with the next id that is not.
+#pragma once
+
+#include "runtime/embedded/core/device.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+enum { FAKE_VOCABULARY = 20000, FAKE_CONTEXT = 64, FAKE_SCORE_ROWS = 4 };
+
+// Token t under 256 is the byte t. The rest are "x", apart from these.
+enum { TOKEN_END = 256, TOKEN_LONG = 257, TOKEN_MISSING = 258 };
+#define TOKEN_LONG_TEXT "a STOP b"
+#define FAKE_STOP_STRING "<end>" // the pack's, as TOKEN_END is
+
+typedef struct {
+  // Set by tests.
+  const uint32_t *script; // if not NULL, round r gives token r of this
+  uint32_t tokens_per_round;
+  uint32_t fault_position; // a round that samples after this position fails with `fault`
+  PackRoundStatus fault;
+  const char *slow_program; // times out
+  bool is_busy, is_lost;
+  void (*during_wait)(void); // called by a wait for a busy device, which then runs out
+
+  // Set by the device.
+  char log[4096]; // the names of the programs started, each followed by a space
+  double seconds;
+  uint32_t most_queued, writes[FIELD_COUNT];
+  const char *fields[FIELD_COUNT];
+} Fake;
+
+extern Fake fake;
+
+uint32_t fake_next_token(const uint32_t *tokens, size_t count);
+
+// The bytes of a pack whose programs are prefill4, prefill16 (under position 32), pick, resident (under 48),
+// decode and score. The caller frees them.
+void *fake_pack(bool can_rewind, size_t *size);

@@ -1,0 +1,282 @@
+"""Each fuzzer's command line and first inputs. See fuzz/fuzz.h."""
+
+import hashlib
+import json
+import random
+import shutil
+import struct
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors.numpy import save_file
+from xxhash import xxh3_64_intdigest
+
+import conversations
+import conversions
+import packs
+import replies
+import schemas
+import tokenizing
+from fuzz_materials import SYNTAXES, Materials, Target, without_bulk
+from programs import Program
+from random_checkpoint import write_json
+
+TEMPLATES = Path(__file__).parents[1] / "templates"
+
+RECIPE = """\
+weights: &here .
+name: "tiny"
+tokenizer: none
+context_window_size: '64'
+temperature: 7e-1
+eos_token_id: [1, +2]
+model_config: {<<: {hidden_size: 32}, rms_norm_eps: 1e-5}
+"""
+RECIPE_ENDS = [
+    "quantization: q4f16_1\ntargets:\n  - portable\n  - Vulkan\n",
+    "quantization: q4\nquantization_rules:\n  - {tensors: '*.down_proj', layers: [0-0], format: q8}\n",
+    "verify: {prompts: [Hi, {tokens: [1], max_tokens: 2}], text: config.json, max_kl: 1}\n",
+    "license: |\n  MIT\nprefill_chunk_size: 8\nchat_template: none\n",
+]
+CONV_TEMPLATE = {
+    "name": "chatml",
+    "system_template": "<|im_start|>system\n{system_message}<|im_end|>\n",
+    "system_message": "Be brief.",
+    "roles": {"user": "<|im_start|>user", "assistant": "<|im_start|>assistant"},
+    "role_templates": {"user": "{user_message}"},
+    "messages": [["user", "Hi"]],
+    "seps": ["<|im_end|>\n"],
+    "role_content_sep": "\n",
+    "stop_str": ["<|im_end|>"],
+    "stop_token_ids": [2],
+}
+REQUEST_KEYS = [
+    {"temperature": 0.5, "top_p": 0.9, "top_k": 4, "min_p": 0.1, "seed": 1, "n": 2, "max_tokens": 9},
+    {"logit_bias": {"5": -100}, "stop": ["a"], "stop_token_ids": [4], "logprobs": True, "top_logprobs": 2},
+    {"extra_body": {"thinking_budget": 2, "repetition_penalty": 1.1}, "choices": ["yes", "no"]},
+    {"response_format": {"type": "json_object", "schema": "{}"}, "tool_choice": "auto"},
+    {"tool_choice": "required", "parallel_tool_calls": False},
+    {"tool_choice": {"type": "function", "function": {"name": "get_weather"}}},
+]
+REPLIES = [
+    "<think>\nHm.\n</think>\n\nSo: <tool_call>\n"
+    '{"name": "f", "arguments": {"s": "é\\"", "n": -1e3}}\n</tool_call>',
+    "<tool_call>\n<function=f>\n<parameter=a>\n[True, None, 'it\\'s']\n</parameter>\n"
+    "</function>\n</tool_call>",
+    '<function name="f"><param name="s"><![CDATA[a]]></param><param name="n">2</param></function> STOP',
+    '<|python_tag|>{"name": "f", "parameters": {"a": [{}, "\\u00e9"]}}',
+]
+TOKENIZER_CONFIGS = [
+    {"bos_token": {"content": "<|im_start|>"}, "additional_special_tokens": ["a"], "add_bos_token": True},
+    {
+        "added_tokens_decoder": {"278": {"content": "<|im_start|>", "special": True}},
+        "eos_token": "<|im_end|>",
+        "chat_template": [
+            {"name": "default", "template": "{{ bos_token }}{{ messages[0].content }}{{ eos_token }}"},
+            {"name": "tool_use", "template": "{{ tools | tojson }}"},
+        ],
+    },
+]
+SIZES = {"max_threads": 1024, "shared_kib": 32, "matvec_threads": 64, "matvec_groups": 4, "gemm_rows": 64}
+TARGET_FILES = [
+    {"base": "portable", "subgroup_size": 8, "arithmetic": "scalar", "solo_rows": 4, "solo_tokens": 2},
+    {"base": "nvidia-h100", "resident_groups": 8, "resident_registers": 20, "ahead_qkv_kib": 2},
+    {"base": "webgpu-portable", "flash_rows": 8, "attention_block": 32, "head_strips": 3},
+]
+SERVER_REQUESTS = [
+    {"messages": [replies.user()], "stream": True, "stream_options": {"include_usage": True}, "n": 2},
+    {"messages": [replies.user()], "logprobs": True, "store": False, "extra_body": {"top_k": 1}},
+    {"prompt": ["a", [1, 2]], "logprobs": 2, "echo": False, "best_of": 1},
+    {"prompt": "a", "stream": True, "return_progress": True},
+    {"evidence": {"a": [1.5]}, "temperature": 2, "questions": [{"criterion": "Odd?", "type": "yes_no"}]},
+    {"evidence": "a", "questions": [{"criterion": "How?", "type": "score", "options": ["ill", "well"]}]},
+    *("[::1]:80", "127.0.0.1", "Bearer key", "/v1/models/model", "/health"),
+]
+ANSWERS = [
+    ("exact", "Paris", "<think>Lyon?</think> Paris"),
+    ("regex", r"(?i)^\d{2,3}[^[:space:]-]+(a|b)*$", "12éa"),
+    ("number", "1,234", "3 times, so $1,234.00."),
+    ("gsm8k", -2.5, r"\boxed{26} #### $-2.50"),
+]
+
+
+def task_and_replies(match, expected, reply):
+    request = {"messages": [replies.user()]}
+    digest = hashlib.sha256(f"3 {json.dumps(request, separators=(',', ':'))}".encode()).hexdigest()
+    lines = [
+        request | {"expected": expected, "match": match, "max_tokens": 3, "id": 1},
+        {"ingot_replies": 1, "pack_sha256": "", "device": "", "variant": ""},
+        {"question_hash": digest[:16], "reply": reply, "tokens": 3, "cut_off": False},
+    ]
+    return "{}\n\0{}\n{}\n".format(*map(json.dumps, lines))
+
+
+def saved_reference():
+    """For the exam in fuzz/release.c: a prompt and a window of two tokens each, out of three."""
+    exam = 3
+    for max_tokens in (2, 0):
+        for data in (struct.pack("<2I", 1, 2), struct.pack("<I", max_tokens)):
+            exam = xxh3_64_intdigest(data, exam)
+    header = b"INGOTREF" + struct.pack("<IIQQQII", 1, 0, 0, 0, exam, 1, 0)
+    stops_and_reply, prediction = struct.pack("<3I", 2, 1, 2), struct.pack("<128I130f", 2, 1, *[0] * 256)
+    return header + stops_and_reply + 2 * prediction + bytes(8 * 3 * 2)
+
+
+class Targets(Materials):
+    """A method for each target."""
+
+    def safetensors(self):
+        other = self.model("biased", dtype="f16", model_type="qwen2") / "model.safetensors"
+        return self.checkpoint(self.model("safetensors") / "model.safetensors", other)
+
+    def safetensors_index(self):
+        return self.checkpoint(self.model("index", shards=2) / "model.safetensors.index.json")
+
+    def gguf(self):
+        def add_every_type(writer):
+            for name in conversions.GGUF_TYPES:
+                kind = gguf.GGMLQuantizationType[name]
+                block = np.zeros((1, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
+                writer.add_tensor(f"blk.{kind.value + 1}.ffn_up.weight", block, raw_dtype=kind)
+
+        model = self.model("gguf", dtype="f32", hidden=2, intermediate=2, vocab=262, rope_factor=8.0)
+        typed = conversions.write_gguf(model, model / "typed.gguf", add_every_type)
+        return self.checkpoint(conversions.write_gguf(model, model / "model.gguf"), typed, tokenizer=True)
+
+    def mlc_index(self):
+        conversions.write_mlc(self.model("for-mlc", dtype="f32"), self.folder / "mlc", "q4f16_0")
+        index = conversions.read_json(self.folder / "mlc/tensor-cache.json")
+        for shard in index["records"]:
+            del shard["md5sum"]
+        return self.checkpoint(self.folder / "mlc/tensor-cache.json", index)
+
+    def adapter(self):
+        model, query = self.model("adapted"), "base_model.model.model.layers.0.self_attn.q_proj"
+        halves = {"A": np.ones((2, 32), np.float32), "B": np.ones((32, 2), np.float32)}
+        (model / "lora").mkdir()
+        save_file(
+            {f"{query}.lora_{k}.weight": v for k, v in halves.items()},
+            model / "lora/adapter_model.safetensors",
+        )
+        config = {
+            "peft_type": "LORA",
+            "r": 4,
+            "lora_alpha": 8,
+            "use_rslora": True,
+            "target_modules": ["q_proj"],
+        }
+        config |= {
+            "rank_pattern": {"q_proj": 2},
+            "alpha_pattern": {r"^model.layers\.\d+.*(?:q|[kv])_proj": 3},
+        }
+        write_json(model / "recipe.yaml", {"weights": ".", "adapter": "lora", "tokenizer": "none"})
+        return Target(
+            "files", ["checkpoint", model / "lora/adapter_config.json", model / "recipe.yaml"], [config]
+        )
+
+    def config(self):
+        others = [
+            self.model(f"{name}-config", model_type=name, rope_factor=8.0) for name in ("mistral", "qwen3")
+        ]
+        return self.checkpoint(self.model("config") / "config.json", *(o / "config.json" for o in others))
+
+    def drafter_config(self):
+        model, drafter = self.model_and_drafter("drafter-config")
+        write_json(drafter / "recipe.yaml", {"weights": str(model), "draft": ".", "tokenizer": "none"})
+        file = drafter / "config.json"
+        return Target("files", ["checkpoint", file, drafter / "recipe.yaml"], [file.read_bytes()])
+
+    def recipe(self):
+        model = self.model("recipe")
+        mlc = conversions.mlc_config(conversions.read_json(model / "config.json"), "q0f16")
+        seeds = [RECIPE.encode("utf-16"), *(RECIPE + end for end in RECIPE_ENDS)]
+        seeds += [mlc | {"weights": ".", "conv_template": CONV_TEMPLATE}]
+        return Target("files", ["recipe", model / "recipe.yaml", model / "recipe.yaml"], seeds)
+
+    def tokenizer(self):
+        model = self.model("tokenizer")
+        (model / "tokenizer_config.json").unlink()
+        shutil.copy(self.tokenizer_files[0], model / "tokenizer.json")
+        return self.checkpoint(model / "tokenizer.json", *self.tokenizer_files[1:], tokenizer=True)
+
+    def tokenizer_config(self):
+        file = self.model("tokenizer-config") / "tokenizer_config.json"
+        return self.checkpoint(file, *TOKENIZER_CONFIGS, tokenizer=True)
+
+    def tokenizer_tables(self):
+        for path in self.tokenizer_files:
+            Program("tokenizer_driver")("compile", path, path.with_suffix(".section"))
+        return Target("files", ["tables"], [path.with_suffix(".section") for path in self.tokenizer_files])
+
+    def tokenizer_text(self):
+        return Target("files", ["text", *self.tokenizer_files], tokenizing.TEXTS)
+
+    def jinja(self):
+        lines = [line for path in sorted(TEMPLATES.glob("*.txt")) for line in path.read_text().splitlines()]
+        return Target("files", ["jinja"], [*lines, *conversations.TEMPLATES])
+
+    def bytecode(self):
+        sections = [section for pack in self.chat_packs for section in packs.read_pack(pack)]
+        return Target("files", ["bytecode"], [section.data for section in sections if section.tag == b"TMPL"])
+
+    def manifest(self):
+        site = self.folder / "site"
+        self.ingotc("publish", self.chat_packs[0], "-o", site, "--shards")
+        return Target("files", ["manifest"], sorted(site.rglob("*.json")))
+
+    def pack(self):
+        whole = [self.chat_packs[0], self.drafter_pack]
+        return Target("pack", ["pack"], [without_bulk(pack, pack.with_suffix(".small")) for pack in whole])
+
+    def request(self):
+        seeds = [conversations.conversation(seed) for seed in range(8)]
+        seeds += [
+            {"messages": [replies.user()], "tools": conversations.TOOLS} | keys for keys in REQUEST_KEYS
+        ]
+        seeds += [
+            {"prompt": [1, 2], "logprobs": 1},
+            {"messages": [replies.user([{"type": "text", "text": "a"}])]},
+        ]
+        return Target("chat", ["request", *self.chat_packs], seeds)
+
+    def schema(self):
+        seeds = [schemas.ZOD, *(type(model).model_json_schema() for model in schemas.MODELS)]
+        seeds += [schemas.random_schema(random.Random(seed)) for seed in range(20)]
+        return Target("chat", ["schema", self.chat_packs[0]], seeds)
+
+    def tool_calls(self):
+        seeds = [text + " " * spaces for text in REPLIES for spaces in range(len(SYNTAXES))]
+        return Target("chat", ["reply", *self.chat_packs], seeds)
+
+    def saved_chat(self):
+        header = '{"format": "ingot-chat", "version": 1}\n'
+        seeds = [header + json.dumps(conversations.conversation(seed)["messages"]) for seed in range(6)]
+        return Target("chat", ["saved_chat", self.chat_packs[0]], seeds)
+
+    def server(self):
+        return Target("server", ["server", self.chat_packs[0]], SERVER_REQUESTS)
+
+    def target_file(self):
+        model = self.model("target")
+        keys = {"weights": ".", "tokenizer": "none", "context_window_size": 8, "targets": ["target.yaml"]}
+        write_json(model / "recipe.yaml", keys)
+        arguments = ["compile", model / "target.yaml", model / "recipe.yaml", model / "model.ingot"]
+        return Target("release", arguments, [{"name": "own"} | SIZES | keys for keys in TARGET_FILES])
+
+    def checked_manifest(self):
+        model = self.model("checked")
+        write_json(model / "recipe.yaml", {"weights": ".", "tokenizer": "none", "targets": ["lavapipe"]})
+        self.ingotc("compile", model / "recipe.yaml", "-o", model / "model.ingot")
+        file = model / "model.ingot.json"
+        return Target("release", ["check", file, model / "recipe.yaml"], [file.read_bytes()])
+
+    def eval_task(self):
+        seeds = [*(task_and_replies(*each) for each in ANSWERS), {"question": "1+1?", "answer": "#### 2"}]
+        return Target("release", ["eval", self.folder / "task.jsonl"], seeds)
+
+    def reference(self):
+        return Target("release", ["reference", self.folder / "reference"], [saved_reference()])
+
+
+TARGETS = [name for name in vars(Targets) if not name.startswith("_")]
