@@ -108,7 +108,10 @@ bool adapter_read(Adapter *adapter, Error *error) {
     return false;
   const char *name =
       files->file && path_ends_with(files->file, ".safetensors") ? files->file : ADAPTER_WEIGHTS;
-  if (!checkpoint_has(files, name) && !checkpoint_refuse_foreign(files, error)) return false;
+  bool is_there;
+  if (!checkpoint_has(files, name, &is_there, error) ||
+      (!is_there && !checkpoint_refuse_foreign(files, error)))
+    return false;
   path = checkpoint_listed_file(files, NULL, name, error);
   return path && lora_open(&job->arena, path, &adapter->lora, error) &&
          set_scales(&job->arena, adapter->config, &adapter->lora, error);
@@ -140,12 +143,13 @@ bool adapter_reshape(Adapter *adapter, ModelConfig *model, Error *error) {
   Job *job = adapter->files.job;
   ModelConfig base = *model;
   if (!lora_reshape(&adapter->lora, model, error)) return false;
-  if (model->vocab_size != base.vocab_size)
-    job_note(job, arena_format(&job->arena, "the adapter resizes the vocabulary from %u to %u%s",
-                               base.vocab_size, model->vocab_size,
-                               checkpoint_has(&adapter->files, "tokenizer.json")
-                                   ? ""
-                                   : ", and has no tokenizer.json of its own"));
+  if (model->vocab_size != base.vocab_size) {
+    bool has_tokenizer;
+    if (!checkpoint_has(&adapter->files, "tokenizer.json", &has_tokenizer, error)) return false;
+    job_note(job,
+             arena_format(&job->arena, "the adapter resizes the vocabulary from %u to %u%s", base.vocab_size,
+                          model->vocab_size, has_tokenizer ? "" : ", and has no tokenizer.json of its own"));
+  }
   if (model->tied_head != base.tied_head)
     job_note(job, "the adapter makes the tied head differ from the embedding, so the pack holds both");
   return true;

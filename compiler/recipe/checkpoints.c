@@ -49,7 +49,10 @@ bool open_checkpoints(Recipe *recipe, Error *error) {
     return fail(error,
                 "%s is an adapter itself, so it cannot be the base of %s; name a whole model with --weights",
                 weights->name, recipe->adapter->files.name);
-  if (!recipe->adapter && !weights->hub && !weights->file && checkpoint_has(weights, ADAPTER_WEIGHTS))
+  if (recipe->adapter || weights->hub || weights->file) return true;
+  bool has_adapter;
+  if (!checkpoint_has(weights, ADAPTER_WEIGHTS, &has_adapter, error)) return false;
+  if (has_adapter)
     job_note(recipe->job, "the adapter beside the model's weights is not merged unless `adapter` names it");
   return true;
 }

@@ -124,8 +124,10 @@ static bool names_files(const char *key) {
 // MLC's shards have no config.json. Their mlc-chat-config.json supplies the keys that the recipe leaves out.
 static bool adopt_mlc_config(Recipe *recipe, const RecipeRequest *request, Error *error) {
   Field mlc = {0};
-  if (recipe->is_mlc || !recipe->weights.mlc_index || checkpoint_has(&recipe->weights, "config.json"))
-    return true;
+  if (recipe->is_mlc || !recipe->weights.mlc_index) return true;
+  bool has_config;
+  if (!checkpoint_has(&recipe->weights, "config.json", &has_config, error)) return false;
+  if (has_config) return true;
   if (!read_checkpoint_document(&recipe->weights, MLC_CONFIG, &mlc, error)) return false;
   if (!mlc.value) return true;
   recipe->is_mlc = true;

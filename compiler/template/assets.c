@@ -140,7 +140,9 @@ static bool compile_template(Recipe *recipe, TemplateSource source, TextAssets *
 static bool compile_from(Recipe *recipe, Checkpoint *named, TextAssets *assets, Error *error) {
   Checkpoint *adapter = recipe->adapter ? &recipe->adapter->files : NULL;
   Checkpoint *sources[] = {named, adapter, &recipe->weights};
-  Checkpoint *own = adapter && checkpoint_has(adapter, "tokenizer.json") ? adapter : &recipe->weights;
+  bool in_adapter = false;
+  if (adapter && !checkpoint_has(adapter, "tokenizer.json", &in_adapter, error)) return false;
+  Checkpoint *own = in_adapter ? adapter : &recipe->weights;
   if (!compile_tokenizer(recipe, named ? named : own, named != NULL, assets, error)) return false;
   TemplateSource files = {0};
   for (size_t i = 0; i < COUNT_OF(sources) && !files.tokenizer_config && !files.jinja; i++)

@@ -111,13 +111,18 @@ static bool fetch_file(Checkpoint *checkpoint, const char *name, const char **pa
   return true;
 }
 
+// A broken link is there, and fails when it is read.
+static bool is_in_folder(const char *path) {
+  struct stat status;
+  return !lstat(path, &status) || errno != ENOENT;
+}
+
 bool checkpoint_file(Checkpoint *checkpoint, const char *name, const char **path, Error *error) {
   *path = NULL;
   if (checkpoint->gguf) return true;
   name = path_resolve(&checkpoint->job->arena, checkpoint->folder, name);
   if (checkpoint->hub && !fetch_file(checkpoint, name, path, error)) return false;
-  struct stat status; // a broken link is there, and fails when it is read
-  if (!checkpoint->hub && (!lstat(name, &status) || errno != ENOENT)) *path = name;
+  if (!checkpoint->hub && is_in_folder(name)) *path = name;
   record_lookup(checkpoint, name, *path);
   return true;
 }
@@ -154,52 +159,52 @@ bool checkpoint_probe(Checkpoint *checkpoint, const char *name, bool *is_there, 
       return fail(error, "%s", cause.message);
     note_fallback(checkpoint, was_offline);
   } else {
-    *is_there = path_exists(name);
+    *is_there = is_in_folder(name);
   }
   if (!*is_there) record_lookup(checkpoint, name, NULL);
   return true;
 }
 
-bool checkpoint_has(Checkpoint *checkpoint, const char *name) {
-  bool is_there = false;
+bool checkpoint_has(Checkpoint *checkpoint, const char *name, bool *is_there, Error *error) {
   FetchHash hash;
-  Error ignored;
-  return checkpoint_probe(checkpoint, name, &is_there, hash, &ignored) && is_there;
+  return checkpoint_probe(checkpoint, name, is_there, hash, error);
 }
 
-static void list_folder(Arena *arena, const char *folder, Names *names) {
+static bool list_folder(Arena *arena, const char *folder, Names *names, Error *error) {
   struct dirent **entries;
   int count = scandir(folder, &entries, NULL, alphasort);
+  if (count < 0) return errno == ENOENT || fail(error, "cannot list %s: %s", folder, strerror(errno));
   for (int i = 0; i < count; i++) {
     if (entries[i]->d_name[0] != '.') PUSH(arena, *names, arena_format(arena, "%s", entries[i]->d_name));
     free(entries[i]);
   }
-  if (count >= 0) free(entries);
+  free(entries);
+  return true;
 }
 
-static bool list_repository(Checkpoint *checkpoint, Names *names) {
+static bool list_repository(Checkpoint *checkpoint, Names *names, Error *error) {
   Arena *arena = &checkpoint->job->arena;
-  char path[FETCH_PATH_SIZE];
   checkpoint->fetching = "listing files";
-  if (!fetch_hub_listing(checkpoint->hub, path)) return false;
-  const json_t *files = json_object_get(job_keep(checkpoint->job, json_load_file(path, 0, NULL)), "siblings");
+  json_t *listing;
+  ingot_error cause;
+  if (fetch_hub_listing(checkpoint->hub, &listing, &cause)) return fail(error, "%s", cause.message);
+  const json_t *files = json_object_get(job_keep(checkpoint->job, listing), "siblings");
   const char *prefix = path_resolve(arena, checkpoint->folder, "");
   for (size_t i = 0; i < json_array_size(files); i++) {
     const char *name = json_string_value(json_object_get(json_array_get(files, i), "rfilename"));
     if (name && starts_with(name, prefix) && path_stays_inside(name + strlen(prefix)))
       PUSH(arena, *names, name + strlen(prefix));
   }
-  return files != NULL;
+  return true;
 }
 
-bool checkpoint_list(Checkpoint *checkpoint, Names *names) {
+bool checkpoint_list(Checkpoint *checkpoint, Names *names, Error *error) {
   Arena *arena = &checkpoint->job->arena;
   const FetchHub *hub = checkpoint->hub;
-  if (hub && list_repository(checkpoint, names)) return true;
-  if (hub && !hub->offline) return false;
+  if (hub && !list_repository(checkpoint, names, error)) return false;
+  if (hub && (names->count || !hub->offline)) return true;
   const char *top = hub ? arena_format(arena, "%s/snapshots/%s", hub->folder, hub->commit) : ".";
-  list_folder(arena, path_resolve(arena, top, checkpoint->folder), names);
-  return true;
+  return list_folder(arena, path_resolve(arena, top, checkpoint->folder), names, error);
 }
 
 const char *checkpoint_remark(const Checkpoint *checkpoint) {

@@ -41,14 +41,14 @@ const char *checkpoint_listed_file(Checkpoint *checkpoint, const char *lister, c
 // Reads a JSON file, or gives NULL if there is no such file.
 bool checkpoint_json(Checkpoint *checkpoint, const char *name, json_t **json, Error *error);
 
-// Whether the file is known to be there. Nothing is downloaded.
-bool checkpoint_has(Checkpoint *checkpoint, const char *name);
+// Says whether the file is there. Nothing is downloaded. A server that does not answer is an error.
+bool checkpoint_has(Checkpoint *checkpoint, const char *name, bool *is_there, Error *error);
 
-// The same, with the cause of a failure, and the file's hash if a server gives one.
+// The same, with the file's hash if a server gives one.
 bool checkpoint_probe(Checkpoint *checkpoint, const char *name, bool *is_there, FetchHash hash, Error *error);
 
-// The files in the folder, or in a repository also those below it. False if a server does not say.
-bool checkpoint_list(Checkpoint *checkpoint, Names *names);
+// The files in the folder, or in a repository also those below it. A plain file server lists none.
+bool checkpoint_list(Checkpoint *checkpoint, Names *names, Error *error);
 
 // What to add to "not found": " in the cache", or nothing.
 const char *checkpoint_remark(const Checkpoint *checkpoint);

@@ -17,14 +17,17 @@
 enum { MAX_CHOICES_SIZE = 700 }; // of the names in a message
 
 // A server that does not list its files is asked about the usual names.
-static Names list_files(Checkpoint *checkpoint) {
+static bool list_files(Checkpoint *checkpoint, Names *names, Error *error) {
   static const char *const USUAL[] = {MLC_INDEX, OLD_MLC_INDEX, ADAPTER_CONFIG, "pytorch_model.bin",
                                       "pytorch_model.bin.index.json"};
-  Names names = {0};
-  if (checkpoint_list(checkpoint, &names)) return names;
-  for (size_t i = 0; i < COUNT_OF(USUAL) && !names.count; i++)
-    if (checkpoint_has(checkpoint, USUAL[i])) PUSH(&checkpoint->job->arena, names, USUAL[i]);
-  return names;
+  *names = (Names){0};
+  if (!checkpoint_list(checkpoint, names, error)) return false;
+  for (size_t i = 0; i < COUNT_OF(USUAL) && checkpoint->hub && !names->count; i++) {
+    bool is_there;
+    if (!checkpoint_has(checkpoint, USUAL[i], &is_there, error)) return false;
+    if (is_there) PUSH(&checkpoint->job->arena, *names, USUAL[i]);
+  }
+  return true;
 }
 
 static bool contains(Names names, const char *name) {
@@ -45,8 +48,9 @@ static size_t count_ending(Names names, const char *suffix, const char **last) {
   return count;
 }
 
-static bool has_usual_safetensors(Checkpoint *checkpoint) {
-  return checkpoint_has(checkpoint, SINGLE_FILE) || checkpoint_has(checkpoint, INDEX_FILE);
+static bool has_usual_safetensors(Checkpoint *checkpoint, bool *has, Error *error) {
+  return checkpoint_has(checkpoint, SINGLE_FILE, has, error) &&
+         (*has || checkpoint_has(checkpoint, INDEX_FILE, has, error));
 }
 
 static bool has_safetensors(Names names) {
@@ -102,9 +106,13 @@ static bool identify_file(Checkpoint *checkpoint, Error *error) {
 bool checkpoint_identify(Checkpoint *checkpoint, Error *error) {
   if (checkpoint->file && !names_config(checkpoint)) return identify_file(checkpoint, error);
   const char *config; // the first request, which explains a server's refusal
-  if (!checkpoint_file(checkpoint, "config.json", &config, error)) return false;
-  if (has_usual_safetensors(checkpoint)) return true;
-  Names names = list_files(checkpoint);
+  bool is_usual;
+  if (!checkpoint_file(checkpoint, "config.json", &config, error) ||
+      !has_usual_safetensors(checkpoint, &is_usual, error))
+    return false;
+  if (is_usual) return true;
+  Names names;
+  if (!list_files(checkpoint, &names, error)) return false;
   if (config && has_safetensors(names)) return true;
   if (contains(names, OLD_MLC_INDEX)) checkpoint->mlc_index = OLD_MLC_INDEX;
   if (contains(names, MLC_INDEX)) checkpoint->mlc_index = MLC_INDEX;
@@ -113,8 +121,12 @@ bool checkpoint_identify(Checkpoint *checkpoint, Error *error) {
 }
 
 bool checkpoint_refuse_foreign(Checkpoint *checkpoint, Error *error) {
-  if (checkpoint->gguf || checkpoint->mlc_index || has_usual_safetensors(checkpoint)) return true;
-  Names names = list_files(checkpoint);
+  if (checkpoint->gguf || checkpoint->mlc_index) return true;
+  bool is_usual;
+  if (!has_usual_safetensors(checkpoint, &is_usual, error)) return false;
+  if (is_usual) return true;
+  Names names;
+  if (!list_files(checkpoint, &names, error)) return false;
   if (has_safetensors(names)) return true;
   for (size_t i = 0; i < names.count; i++) {
     const char *advice = foreign_format_by_name(names.items[i]);
@@ -135,7 +147,8 @@ static bool find_weights(Checkpoint *checkpoint, const char **path, Error *error
   if (*path) return true;
   if (!checkpoint_refuse_foreign(checkpoint, error)) return false;
 
-  Names names = list_files(checkpoint);
+  Names names;
+  if (!list_files(checkpoint, &names, error)) return false;
   const char *name = NULL;
   size_t count = count_ending(names, INDEX_SUFFIX, &name);
   if (!count) count = count_ending(names, ".safetensors", &name);

@@ -19,6 +19,8 @@ enum { COMMIT_DIGITS = FETCH_GIT_DIGITS };
 // These bounds leave room for every path and address that is built from them.
 enum { MAX_FOLDER_SIZE = 2048, MAX_NAME_SIZE = 255 };
 
+enum { MAX_LISTING_SIZE = 16 << 20 };
+
 typedef char Path[FETCH_PATH_SIZE];
 
 __attribute__((format(printf, 2, 3))) static char *format_path(Path path, const char *format, ...) {
@@ -264,17 +266,30 @@ ingot_status fetch_hub_file(FetchHub *hub, const char *name, char path[FETCH_PAT
   return info.status == 404 ? INGOT_OK : download(hub, name, &info, path, error);
 }
 
-// Until the server names a commit, the listing is the revision's, and is fetched anew.
-bool fetch_hub_listing(FetchHub *hub, char path[FETCH_PATH_SIZE]) {
-  const char *version = hub->commit[0] ? hub->commit : hub->revision;
-  format_path(path, "%s/.listings/%s.json", hub->folder, version);
-  if (hub->commit[0] && exists(path)) return true;
-  if (hub->offline) return false;
+static ingot_status ask_for_listing(FetchHub *hub, FetchText *text, ingot_error *error) {
   Path url;
   format_path(url, "%s/api/models/%s/revision/", hub->endpoint, hub->repository);
-  append_escaped(url, version, WORD_CHARACTERS);
-  fetch_make_parents(path);
-  return !fetch_download(&hub->client, &(FetchFile){url, path, "", FETCH_UNKNOWN_SIZE}, NULL);
+  append_escaped(url, hub->commit[0] ? hub->commit : hub->revision, WORD_CHARACTERS);
+  text->bytes = calloc(text->limit + 1, 1);
+  if (!text->bytes) return ingot_fail(error, INGOT_ERROR_MEMORY, "out of memory");
+  return fetch_text(&hub->client, url, text, error);
+}
+
+// Only the listing of a commit is kept. One that is damaged is fetched anew.
+ingot_status fetch_hub_listing(FetchHub *hub, json_t **listing, ingot_error *error) {
+  Path path;
+  format_path(path, "%s/.listings/%s.json", hub->folder, hub->commit);
+  *listing = hub->commit[0] ? json_load_file(path, 0, NULL) : NULL;
+  if (*listing || hub->offline) return INGOT_OK;
+  FetchText text = {.limit = MAX_LISTING_SIZE};
+  ingot_status status = ask_for_listing(hub, &text, error);
+  if (!status && text.status == 200) *listing = json_loadb(text.bytes, text.size, 0, NULL);
+  if (*listing && hub->commit[0]) {
+    text.bytes[text.size] = '\0';
+    try_to_write(path, text.bytes);
+  }
+  free(text.bytes);
+  return status;
 }
 
 bool fetch_hub_cached_hash(const char *path, FetchHash hash) {

@@ -3,6 +3,8 @@
 
 #include "http.h"
 
+#include <jansson.h>
+
 typedef struct {
   FetchClient client; // set its progress callback after opening
   char repository[256], revision[256];
@@ -23,9 +25,8 @@ void fetch_hub_close(FetchHub *hub);
 // no such file. All files come from one commit. `name` must not lead out of the repository.
 ingot_status fetch_hub_file(FetchHub *hub, const char *name, char path[FETCH_PATH_SIZE], ingot_error *error);
 
-// Gives the local path of the Hub's JSON about the revision, whose `siblings` are its files. False if the
-// server has none.
-bool fetch_hub_listing(FetchHub *hub, char path[FETCH_PATH_SIZE]);
+// Gives the Hub's JSON about the revision, whose `siblings` are its files; NULL if the server has none.
+ingot_status fetch_hub_listing(FetchHub *hub, json_t **listing, ingot_error *error);
 
 // Says whether the repository has the file, and gives its hash, or an empty one if the server names none.
 // Nothing is downloaded.
