@@ -6,6 +6,7 @@
 #include "compiler/recipe/model.h"
 #include "compiler/recipe/quantization.h"
 #include "compiler/recipe/sampling.h"
+#include "compiler/weights/aliases.h"
 #include "compiler/weights/contents.h"
 #include "compiler/weights/foreign.h"
 #include "compiler/weights/gguf.h"
@@ -242,7 +243,15 @@ bool recipe_open(Job *job, const RecipeRequest *request, Recipe *recipe, Error *
 
 TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
   TensorSource *base = checkpoint_tensors(&recipe->weights, &recipe->model, error);
-  if (!base || !recipe->adapter) return base;
+  if (!base) return NULL;
+  bool *base_tied = recipe->adapter ? &recipe->adapter->lora.tied_base : &recipe->model.tied_head;
+  bool is_safetensors = !recipe->weights.gguf && !recipe->weights.mlc_index;
+  if (is_safetensors && !resolve_aliases(recipe->job, base, base_tied, error)) {
+    source_close(base);
+    return NULL;
+  }
+  recipe->model.tied_head &= *base_tied;
+  if (!recipe->adapter) return base;
   return lora_merge(&recipe->job->arena, &recipe->adapter->lora, base, &recipe->model, error);
 }
 

@@ -55,7 +55,8 @@ void recipe_close(Recipe *recipe);
 // Only the first step of opening: the recipe's own keys, with the flags over them. It needs no closing.
 bool recipe_read(Job *job, const RecipeRequest *request, Recipe *recipe, Error *error);
 
-// Opens the weights, after downloading them if need be. Close the result with source_close.
+// Opens the weights, after downloading them if need be. They decide whether the head stays tied.
+// Close the result with source_close.
 TensorSource *recipe_tensors(Recipe *recipe, Error *error);
 
 // With one thread, no callbacks and no drafter.

@@ -142,6 +142,12 @@ bool checkpoint_refuse_foreign(Checkpoint *checkpoint, Error *error) {
 static bool find_weights(Checkpoint *checkpoint, const char **path, Error *error) {
   if (checkpoint->file && !names_config(checkpoint))
     return (*path = checkpoint_listed_file(checkpoint, NULL, checkpoint->file, error)) != NULL;
+  json_t *config;
+  if (!checkpoint_json(checkpoint, "config.json", &config, error)) return false;
+  const char *stated = json_string_value(json_object_get(config, "transformers_weights"));
+  if (stated && !path_stays_inside(stated))
+    return fail(error, "%s: transformers_weights must be a name inside its folder", checkpoint->name);
+  if (stated) return (*path = checkpoint_listed_file(checkpoint, "config.json", stated, error)) != NULL;
   if (!checkpoint_file(checkpoint, SINGLE_FILE, path, error)) return false;
   if (!*path && !checkpoint_file(checkpoint, INDEX_FILE, path, error)) return false;
   if (*path) return true;

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define FUSED_QKV ".attn_qkv."
+
 enum { READ_SIZE = 16384 };
 
 // Names without their ".weight" or ".bias".
@@ -110,31 +112,61 @@ static const char *translate(Arena *arena, const char *name, bool *rotated) {
   return name;
 }
 
-static bool add_tensors(Arena *arena, TensorSource *source, const GgufHeader *part, const WeightFile *file,
-                        uint32_t permuted_head, Error *error) {
-  for (size_t i = 0; i < part->entries.count; i++) {
-    const GgufEntry *entry = &part->entries.items[i];
-    const GgufType *type;
-    if (!strcmp(entry->name, GGUF_ROPE_TENSOR)) continue;
-    if (!gguf_find_type(entry->type, &type, error)) return false;
-    bool rotated = false;
-    const char *name = translate(arena, entry->name, &rotated);
-    StoredTensor *stored = NEW(arena, StoredTensor, 1);
-    *stored =
-        (StoredTensor){file, type, entry->offset, entry->columns / type->block_weights * type->block_bytes,
-                       rotated ? permuted_head : 0};
-    PUSH(arena, source->tensors,
-         (SourceTensor){name, entry->rank, entry->rows, entry->columns, type->format, stored});
+static void add_tensor(Arena *arena, TensorSource *source, const GgufEntry *entry, StoredTensor stored) {
+  bool rotated = false;
+  const char *name = translate(arena, entry->name, &rotated);
+  if (!rotated) stored.permuted_head = 0;
+  stored.offset = entry->offset;
+  stored.row_bytes = entry->columns / stored.type->block_weights * stored.type->block_bytes;
+  StoredTensor *kept = NEW(arena, StoredTensor, 1);
+  *kept = stored;
+  PUSH(arena, source->tensors,
+       (SourceTensor){name, entry->rank, entry->rows, entry->columns, stored.type->format, kept});
+}
+
+// Q, K and V lie one after another, each as it would alone: a matrix's rows, or a bias's columns.
+static bool split_qkv(Arena *arena, TensorSource *source, GgufEntry fused, StoredTensor stored,
+                      const ModelConfig *model, Error *error) {
+  const GgufType *type = stored.type;
+  GgufEntry part = fused;
+  uint64_t *extent = fused.rank == 1 ? &part.columns : &part.rows;
+  uint64_t q = (uint64_t)model->heads * model->head_dim, kv = (uint64_t)model->kv_heads * model->head_dim;
+  if (*extent != q + 2 * kv || (fused.rank == 1 && type->format))
+    return fail(error, "tensor %.200s does not hold the Q, K and V that the configuration calls for",
+                fused.name);
+  const char *module = strstr(fused.name, FUSED_QKV);
+  for (const char *which = "qkv"; *which; which++) {
+    part.name = arena_format(arena, "%.*s.attn_%c.%s", (int)(module - fused.name), fused.name, *which,
+                             module + strlen(FUSED_QKV));
+    *extent = *which == 'q' ? q : kv;
+    add_tensor(arena, source, &part, stored);
+    part.offset += part.rows * (part.columns / type->block_weights * type->block_bytes);
   }
   return true;
 }
 
-static bool add_parts(Arena *arena, GgufSource *files, const Gguf *gguf, uint32_t head_dim, Error *error) {
+static bool add_tensors(Arena *arena, TensorSource *source, const GgufHeader *part, StoredTensor stored,
+                        const ModelConfig *model, Error *error) {
+  for (size_t i = 0; i < part->entries.count; i++) {
+    const GgufEntry *entry = &part->entries.items[i];
+    if (!strcmp(entry->name, GGUF_ROPE_TENSOR)) continue;
+    if (!gguf_find_type(entry->type, &stored.type, error)) return false;
+    if (!strstr(entry->name, FUSED_QKV))
+      add_tensor(arena, source, entry, stored);
+    else if (!split_qkv(arena, source, *entry, stored, model, error))
+      return false;
+  }
+  return true;
+}
+
+static bool add_parts(Arena *arena, GgufSource *files, const Gguf *gguf, const ModelConfig *model,
+                      Error *error) {
   const char *architecture = json_string_value(json_object_get(gguf->metadata, "general.architecture"));
-  uint32_t permuted_head = strcmp(architecture, "llama") ? 0 : head_dim;
+  uint32_t permuted_head = strcmp(architecture, "llama") ? 0 : model->head_dim;
   for (size_t i = 0; i < gguf->parts.count; i++)
     if (!weight_file_open(gguf->parts.items[i].path, &files->files[i], error) ||
-        !add_tensors(arena, &files->source, &gguf->parts.items[i], &files->files[i], permuted_head, error))
+        !add_tensors(arena, &files->source, &gguf->parts.items[i],
+                     (StoredTensor){&files->files[i], .permuted_head = permuted_head}, model, error))
       return false;
   for (size_t i = 0; !strcmp(architecture, GGUF_DRAFTER) && i < files->source.tensors.count; i++) {
     SourceTensor *tensor = &files->source.tensors.items[i]; // a drafter's names have no prefix
@@ -154,7 +186,7 @@ TensorSource *gguf_tensors(Arena *arena, const Gguf *gguf, const ModelConfig *mo
   *files = (GgufSource){{.read = read_rows, .read_codes = read_codes, .close = close_files},
                         NEW(arena, WeightFile, gguf->parts.count),
                         gguf->parts.count};
-  if (add_parts(arena, files, gguf, model->head_dim, error)) return &files->source;
+  if (add_parts(arena, files, gguf, model, error)) return &files->source;
   close_files(&files->source);
   return NULL;
 }

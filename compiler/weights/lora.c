@@ -103,31 +103,15 @@ const LoraChange *lora_find(const Lora *lora, const char *name) {
 const SourceTensor *lora_start(const Lora *lora, const char *name) {
   const LoraChange *change = lora_find(lora, name), *twin = NULL;
   if (change && (change->own || change->copy)) return change->own ? change->own : change->copy;
-  if (lora->tied_base && !strcmp(name, LORA_HEAD)) twin = lora_find(lora, LORA_EMBEDDING);
-  if (lora->tied_base && !strcmp(name, LORA_EMBEDDING)) twin = lora_find(lora, LORA_HEAD);
+  if (lora->tied_base && !strcmp(name, HEAD_TENSOR)) twin = lora_find(lora, EMBEDDING_TENSOR);
+  if (lora->tied_base && !strcmp(name, EMBEDDING_TENSOR)) twin = lora_find(lora, HEAD_TENSOR);
   return twin ? twin->copy : NULL;
-}
-
-static bool compare_values(const Lora *lora, const SourceTensor *a, const SourceTensor *b, bool *same,
-                           Error *error) {
-  *same = a == b;
-  if (a == b || !a || !b || a->rows != b->rows || a->columns != b->columns) return true;
-  Arena scratch = {0};
-  float *first = NEW(&scratch, float, a->columns), *second = NEW(&scratch, float, a->columns);
-  bool read = *same = true;
-  for (uint64_t row = 0; read && *same && row < a->rows; row++) {
-    read = source_read(lora->tensors, a, row, 1, first, error) &&
-           source_read(lora->tensors, b, row, 1, second, error);
-    *same = !memcmp(first, second, a->columns * sizeof *first);
-  }
-  arena_free(&scratch);
-  return read;
 }
 
 // In training, an update to one of two tied matrices leaves the other as it is.
 bool lora_reshape(Lora *lora, ModelConfig *model, Error *error) {
   lora->tied_base = model->tied_head;
-  const SourceTensor *embedding = lora_start(lora, LORA_EMBEDDING), *head = lora_start(lora, LORA_HEAD);
+  const SourceTensor *embedding = lora_start(lora, EMBEDDING_TENSOR), *head = lora_start(lora, HEAD_TENSOR);
   const SourceTensor *either = embedding ? embedding : head;
   if (either && either->rows != model->vocab_size) {
     if (!embedding || !head)
@@ -135,11 +119,11 @@ bool lora_reshape(Lora *lora, ModelConfig *model, Error *error) {
                   "%s resizes the vocabulary from %u to %" PRIu64
                   ", but does not hold the resized %s; train and "
                   "save it with modules_to_save=[\"embed_tokens\", \"lm_head\"]",
-                  lora->path, model->vocab_size, either->rows, embedding ? LORA_HEAD : LORA_EMBEDDING);
+                  lora->path, model->vocab_size, either->rows, embedding ? HEAD_TENSOR : EMBEDDING_TENSOR);
     model->vocab_size = (uint32_t)either->rows;
   }
-  const LoraChange *input = lora_find(lora, LORA_EMBEDDING), *output = lora_find(lora, LORA_HEAD);
+  const LoraChange *input = lora_find(lora, EMBEDDING_TENSOR), *output = lora_find(lora, HEAD_TENSOR);
   int updates = (input && input->a) + (output && output->a);
   if (updates == 1 || (updates && !lora->tied_updates)) model->tied_head = false;
-  return !model->tied_head || compare_values(lora, embedding, head, &model->tied_head, error);
+  return !model->tied_head || source_compare(lora->tensors, embedding, head, &model->tied_head, error);
 }

@@ -34,9 +34,6 @@ bool lora_reshape(Lora *lora, ModelConfig *model, Error *error);
 TensorSource *lora_merge(Arena *arena, const Lora *lora, TensorSource *base, const ModelConfig *model,
                          Error *error);
 
-#define LORA_EMBEDDING "model.embed_tokens.weight"
-#define LORA_HEAD "lm_head.weight"
-
 // NULL if the adapter leaves that tensor alone.
 const LoraChange *lora_find(const Lora *lora, const char *name);
 

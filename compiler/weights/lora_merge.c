@@ -124,17 +124,18 @@ static bool add_tensors(Arena *arena, Merge *merge, const ModelConfig *model, Er
   const Lora *lora = merge->lora;
   for (size_t i = 0; i < merge->base->tensors.count; i++) {
     const SourceTensor *tensor = &merge->base->tensors.items[i];
-    if (lora->tied_base && !strcmp(tensor->name, LORA_HEAD)) continue; // a copy, which the base does not use
+    if (lora->tied_base && !strcmp(tensor->name, HEAD_TENSOR))
+      continue; // a copy, which the base does not use
     if (!add_tensor(arena, merge, tensor->name, tensor, error)) return false;
   }
-  const SourceTensor *embedding = source_find(merge->base, LORA_EMBEDDING);
+  const SourceTensor *embedding = source_find(merge->base, EMBEDDING_TENSOR);
   if (embedding && lora->tied_base && !model->tied_head &&
-      !add_tensor(arena, merge, LORA_HEAD, embedding, error))
+      !add_tensor(arena, merge, HEAD_TENSOR, embedding, error))
     return false;
   source_sort(&merge->source);
   for (size_t i = 0; i < lora->changes.count; i++) {
     const char *name = lora->changes.items[i].name;
-    if (!source_find(&merge->source, name) && !(model->tied_head && !strcmp(name, LORA_HEAD)))
+    if (!source_find(&merge->source, name) && !(model->tied_head && !strcmp(name, HEAD_TENSOR)))
       return fail(error, "it changes %.200s, which the base does not have; it was trained on another model",
                   name);
   }

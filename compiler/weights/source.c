@@ -68,6 +68,21 @@ bool source_read_codes(const TensorSource *source, const SourceTensor *tensor, u
          source->read_codes(source, tensor, first_row, row_count, codes, error);
 }
 
+bool source_compare(const TensorSource *source, const SourceTensor *a, const SourceTensor *b, bool *same,
+                    Error *error) {
+  *same = a == b;
+  if (a == b || !a || !b || a->rows != b->rows || a->columns != b->columns) return true;
+  Arena scratch = {0};
+  float *first = NEW(&scratch, float, a->columns), *second = NEW(&scratch, float, a->columns);
+  bool read = *same = true;
+  for (uint64_t row = 0; read && *same && row < a->rows; row++) {
+    read = source_read(source, a, row, 1, first, error) && source_read(source, b, row, 1, second, error);
+    *same = !memcmp(first, second, a->columns * sizeof *first);
+  }
+  arena_free(&scratch);
+  return read;
+}
+
 void source_close(TensorSource *source) {
   if (source->close) source->close(source);
 }

@@ -5,6 +5,9 @@
 #include "compiler/base/error.h"
 #include "compiler/quant/codes.h"
 
+#define EMBEDDING_TENSOR "model.embed_tokens.weight"
+#define HEAD_TENSOR "lm_head.weight"
+
 // A vector is one row.
 typedef struct {
   const char *name;
@@ -43,6 +46,10 @@ bool source_read(const TensorSource *source, const SourceTensor *tensor, uint64_
 // The same rows of a quantized tensor, as codes of its `format`.
 bool source_read_codes(const TensorSource *source, const SourceTensor *tensor, uint64_t first_row,
                        size_t row_count, Codes codes, Error *error);
+
+// Whether two tensors have the same shape and values. Either may be NULL.
+bool source_compare(const TensorSource *source, const SourceTensor *a, const SourceTensor *b, bool *same,
+                    Error *error);
 
 // A source lives in the arena that it was opened with. Close it before freeing that.
 void source_close(TensorSource *source);

@@ -53,6 +53,18 @@ def test_the_same_pack_as_from_safetensors(workbench, random_model, model_type, 
     )
 
 
+@pytest.mark.parametrize(
+    ("model_type", "fused"), [("llama", ["weight"]), ("qwen2", ["weight"]), ("qwen2", ["weight", "bias"])]
+)
+def test_fused_qkv(workbench, random_model, model_type, fused):
+    model = random_model(dtype="f32", model_type=model_type, head_dim=32)
+    apart = write_gguf(model, workbench.folder / "apart.gguf")
+    joined = write_gguf(model, workbench.folder / "joined.gguf", fused=fused)
+    assert workbench.compile(joined) == workbench.compile(apart)
+    apart, joined = (quantize_gguf(path, path.with_suffix(".q8.gguf"), "Q8_0") for path in (apart, joined))
+    assert workbench.compile(joined) == workbench.compile(apart)
+
+
 def test_every_type_is_decoded_exactly(workbench, quantized):
     path, values = quantized["all"]
     assert types_in(path) == set(GGUF_TYPES)

@@ -1,6 +1,7 @@
 """Checkpoints as GGUF and as MLC's shards, and back again, with no code of Ingot's."""
 
 import hashlib
+import itertools
 import json
 import shutil
 import subprocess
@@ -73,8 +74,11 @@ def add_gguf_tokenizer(writer, checkpoint, config, pre):
     gguf.SpecialVocab(checkpoint, load_merges=True).add_to_gguf(writer)
 
 
-def write_gguf(checkpoint, path, edit=None, pre="gpt-2", **options):
-    """Converts an f32 checkpoint as llama.cpp does. `edit` is given the GGUFWriter last."""
+def write_gguf(checkpoint, path, edit=None, pre="gpt-2", fused=(), **options):
+    """Converts an f32 checkpoint as llama.cpp does. `edit` is given the GGUFWriter last.
+
+    `fused` lists which of Q, K and V's "weight" and "bias" to join.
+    """
     config = read_json(checkpoint / "config.json")
     writer = gguf.GGUFWriter(path, gguf_architecture(config), **options)
     writer.add_block_count(config["num_hidden_layers"])
@@ -90,8 +94,15 @@ def write_gguf(checkpoint, path, edit=None, pre="gpt-2", **options):
     add_gguf_tokenizer(writer, checkpoint, config, pre)
     if config["rope_scaling"]:
         writer.add_tensor("rope_freqs.weight", llama3_divisors(config))
-    for name, tensor in sorted(read_tensors(checkpoint).items()):
-        writer.add_tensor(gguf_name(config, name), tensor[gguf_row_order(config, name, len(tensor))])
+    tensors = {
+        gguf_name(config, name): tensor[gguf_row_order(config, name, len(tensor))]
+        for name, tensor in sorted(read_tensors(checkpoint).items())
+    }
+    for layer, kind in itertools.product(range(config["num_hidden_layers"]), fused):
+        parts = [tensors.pop(f"blk.{layer}.attn_{which}.{kind}") for which in "qkv"]
+        tensors[f"blk.{layer}.attn_qkv.{kind}"] = np.concatenate(parts)
+    for name, tensor in tensors.items():
+        writer.add_tensor(name, tensor)
     if edit:
         edit(writer)
     writer.write_header_to_file()
