@@ -77,7 +77,8 @@ def main() -> None:
         errors = {
             str(len(prompt)): generation_error(run, reference, prompt, options.steps) for prompt in prompts
         }
-        errors["score"] = scoring_error(run, reference, prompts[-1], min(19, len(prompts[-1])))
+        if not variant.startswith("webgpu"):  # the browser package has no call that scores
+            errors["score"] = scoring_error(run, reference, prompts[-1], min(19, len(prompts[-1])))
         passed &= max(errors.values()) <= BOUND
         print(variant, *(f"{name}: {error:.3%}" for name, error in errors.items()), sep="  ", flush=True)
     sys.exit(0 if passed else 1)

@@ -1,4 +1,4 @@
-"""Runs the browser package in headless Chromium, on SwiftShader. `./dev web` builds it."""
+"""Runs the browser package in headless Chromium on SwiftShader, or in Node on Dawn. `./dev web` builds it."""
 
 import base64
 import hashlib
@@ -6,6 +6,7 @@ import json
 import mimetypes
 import os
 import shutil
+import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,10 +15,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from programs import ROOT
+from programs import ROOT, on_lavapipe
 from static_host import StaticHost
 
 PACKAGE = ROOT / "build/web"
+DAWN = ROOT / "runtime/web/dawn"
 FLAGS = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader", "--no-proxy-server"]
 # With this extension, SwiftShader takes several times as long to compile a kernel.
 FLAGS += ["--disable-dawn-features=use_vulkan_zero_initialize_workgroup_memory_extension"]
@@ -151,3 +153,22 @@ def launch():
         closing(playwright.chromium.launch(executable_path=program, args=FLAGS)) as chromium,
     ):
         yield Browser(chromium, site)
+
+
+def run_node(*arguments, lanes, input=""):
+    """Node's output, with Dawn on a lavapipe whose subgroups are `lanes` wide."""
+    if not (DAWN.parent / "node_modules/webgpu").exists() or not (PACKAGE / "ingot.wasm").exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs what `./dev test` installs")
+    environment = on_lavapipe("ingot", lanes).with_env(LD_PRELOAD=None).environment()
+    options = {"env": environment, "input": input, "timeout": PATIENCE / 1000}
+    return subprocess.check_output(["node", *map(str, arguments)], text=True, **options)
+
+
+def run_on_dawn(body, lanes, **variables):
+    """As Tab.run. `base` is the package's address."""
+    script = f"""
+    import {{ PACKAGE as base, importPackage }} from "{(DAWN / "host.js").as_uri()}";
+    const ingot = await importPackage(), {{ {", ".join(variables)} }} = {json.dumps(variables)};
+    process.stdout.write(JSON.stringify(await (async () => {{ {body} }})()), () => process.exit());
+    """
+    return json.loads(run_node("--input-type=module", lanes=lanes, input=script))

@@ -6,20 +6,18 @@ SwiftShader takes seconds to compile each pack's kernels, so formats and shapes 
 import json
 import os
 import re
-import subprocess
-import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from browsing import WebHost
-from check_logits import BOUND, generation_error, random_prompt, scoring_error
+from browsing import DAWN, WebHost, run_node, run_on_dawn
+from check_logits import BOUND, generation_error, random_prompt
 from checkpoints import dequantized_checkpoint, write_blank_checkpoint
 from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
-from programs import BUILD, ROOT, on_lavapipe
 from random_checkpoint import PRESETS
 from random_drafter import write_drafter
 from reference import Reference, relative_l2
@@ -34,7 +32,7 @@ SCORED = 7  # one less than the program's rows
 
 # The package has no call that scores, so this takes hold of its runner, and runs a verify round.
 GENERATE_AND_SCORE = """
-const { Runner } = await import("/runner.js"), { Model } = await import("/model.js");
+const { Runner } = await import(`${base}runner.js`), { Model } = await import(`${base}model.js`);
 const { run } = Runner.prototype, { prepare } = Model.prototype;
 let runner, model;
 Runner.prototype.run = function (...given) { return run.apply((runner = this), given); };
@@ -72,15 +70,16 @@ return found;
 """
 
 
-def run_in_chromium(browser, pack, variant, prompts, scored):
-    """For each prompt's reply, and then for `scored`: the tokens, and the logits of the last of them."""
+def worst_error(run, pack, variant, reference, prompts):
+    """Of each prompt's reply, and of a verify round. `run` takes the script and its variables."""
+    scored = random_prompt(SCORED, VOCABULARY)
     fields = {field["id"]: field for field in read_variants(pack)[variant].fields}
-    writes = [[fields[POSITION], [0]], [fields[ROWS], [len(scored)]], [fields[TOKENS], scored]]
+    writes = [[fields[POSITION], [0]], [fields[ROWS], [SCORED]], [fields[TOKENS], scored]]
     given = {"variant": variant, "prompts": prompts, "steps": STEPS, "writes": writes}
-    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
-        url, count = f"{host.url}/{pack.name}", len(scored) * VOCABULARY
-        replies, scores = tab.run(GENERATE_AND_SCORE, url=url, count=count, **given)
-    return [(tokens, np.reshape(rows, (-1, VOCABULARY))) for tokens, rows in [*replies, (scored, scores)]]
+    replies, scores = run(GENERATE_AND_SCORE, count=SCORED * VOCABULARY, **given)
+    results = [(tokens, np.reshape(rows, (-1, VOCABULARY))) for tokens, rows in [*replies, (scored, scores)]]
+    assert [len(rows) for _, rows in results] == [STEPS] * len(prompts) + [SCORED]
+    return max(relative_l2(rows, reference.logits(tokens, last=len(rows))).max() for tokens, rows in results)
 
 
 def shape(heads, head_dim, **others):
@@ -116,30 +115,34 @@ CASES = {
 @pytest.mark.parametrize("variant", CASES)
 def test_logits_in_chromium(browser, compiled, variant):
     pack, reference, prompts = compiled(variant, *CASES[variant])
-    results = run_in_chromium(browser, pack, variant, prompts, random_prompt(SCORED, VOCABULARY))
-    assert [len(rows) for _, rows in results] == [STEPS] * len(prompts) + [SCORED]
-    errors = [relative_l2(rows, reference.logits(tokens, last=len(rows))).max() for tokens, rows in results]
-    assert np.max(errors) <= BOUND, errors
+    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        run = partial(tab.run, base="/", url=f"{host.url}/{pack.name}")
+        assert worst_error(run, pack, variant, reference, prompts) <= BOUND
 
 
 @pytest.mark.heavy
 @pytest.mark.wide
-@pytest.mark.skipif(BUILD.name == "sanitized", reason="wgpu's library is built without the sanitizers")
-def test_subgroups_of_32_through_wgpu(compiled, tmp_path):
+def test_subgroups_of_32_on_dawn(compiled):
     """SwiftShader is too slow to compile kernels that play 32 lanes on its 4. Lavapipe has 16."""
-    build = [ROOT / "tools/wgpu/build.sh", BUILD, tmp_path / "lib"]
-    subprocess.run(build, env=os.environ | {"PYTHON": sys.executable}, check=True)
-    ingot = on_lavapipe("ingot", 16).with_env(LD_LIBRARY_PATH=tmp_path / "lib")
-    settings = shape(3, 10, layers=1, hidden=78, context=50)
-    mix = by_matrix(*["q4"] * 8)
-    pack, reference, prompts = compiled("webgpu-subgroup32", mix, settings, 33, device_subgroup_size=16)
+    variant, settings = "webgpu-subgroup32", shape(3, 10, layers=1, hidden=78, context=50)
+    pack, reference, prompts = compiled(
+        variant, by_matrix(*["q4"] * 8), settings, 33, device_subgroup_size=16
+    )
+    run = partial(run_on_dawn, lanes=16, url=pack.as_uri())
+    assert worst_error(run, pack, variant, reference, prompts) <= BOUND
 
-    def run(arguments, text):
-        return ingot(arguments[0], pack, *arguments[1:], input=text).stdout
 
-    errors = [generation_error(run, reference, prompt, STEPS) for prompt in prompts]
-    errors.append(scoring_error(run, reference, prompts[-1], SCORED))
-    assert np.max(errors) <= BOUND, errors
+@pytest.mark.heavy
+def test_the_dawn_command_times_and_checks(compiled):
+    settings = shape(1, 10, layers=1, context=20)
+    pack, reference, prompts = compiled("webgpu-portable", by_matrix(*["q4"] * 8), settings, 8)
+
+    def run(arguments, text=""):
+        return run_node(DAWN / "ingot.js", arguments[0], pack, *arguments[1:], lanes=8, input=text)
+
+    assert generation_error(run, reference, prompts[-1], STEPS) <= BOUND
+    figures = json.loads(run(["bench", "--only", "pp9,tg4", "--repeats", "1"]))
+    assert figures["variant"] == "webgpu-portable" and min(figures["pp9"], figures["tg4"]) > 0
 
 
 @pytest.fixture(scope="module")
