@@ -7,8 +7,8 @@ file(GLOB tokenizer CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/embedded/tex
 add_library(ingot_compiler STATIC ${sources} ${template_vm} ${tokenizer} ${PROJECT_SOURCE_DIR}/runtime/embedded/core/base.c)
 target_compile_options(ingot_compiler PRIVATE -UNDEBUG) # a mistake in a kernel must not become a pack
 target_include_directories(ingot_compiler PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
-target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::YAML
-                                            SPIRV-Tools-static Threads::Threads m)
+target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::PCRE2
+                                            PkgConfig::YAML SPIRV-Tools-static Threads::Threads m)
 target_compile_definitions(ingot_compiler PRIVATE $<$<BOOL:${INGOT_SANITIZE}>:INGOT_SANITIZE>)
 file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c template/*.c tokenizer/*.c weights/*.c
                   gates/reference_file.c gates/settings.c)

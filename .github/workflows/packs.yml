@@ -81,7 +81,7 @@ jobs:
         run: |
           sudo install "$RUNNER_TEMP/ingotc" /usr/local/bin
           sudo apt-get update -q
-          sudo apt-get install -y -q libjansson4 libyaml-0-2 libvulkan1 mesa-vulkan-drivers
+          sudo apt-get install -y -q libjansson4 libpcre2-8-0 libyaml-0-2 libvulkan1 mesa-vulkan-drivers
       - id: check
         if: ${{ !inputs.force }}
         env:

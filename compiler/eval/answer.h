@@ -20,8 +20,8 @@ typedef struct {
   const char *text;
 } Answer;
 
-// Fails on a number that is none, and on a pattern that is malformed or not supported.
+// Fails on a number that is none, and on a pattern that is malformed.
 bool answer_check(Answer answer, Error *error);
 
-// Reasoning, which is all up to </think>, does not count.
-bool answer_matches(Answer answer, const char *reply);
+// Reasoning, which is all up to </think>, does not count. Fails if a pattern takes too long to decide.
+bool answer_matches(Answer answer, const char *reply, bool *matches, Error *error);

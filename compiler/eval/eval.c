@@ -26,8 +26,14 @@ static bool read_baseline(Job *job, const char *path, const Task *task, Journal 
 }
 
 // Saved replies are scored afresh, so a corrected answer needs no new run.
-static bool is_correct(const Task *task, const Journal *journal, size_t index) {
-  return answer_matches(task->questions.items[index].answer, journal->replies.items[index].text);
+static bool mark(const Task *task, Journal *journal, Error *error) {
+  for (size_t i = 0; i < journal->replies.count && i < task->questions.count; i++) {
+    const Question *question = &task->questions.items[i];
+    SavedReply *reply = &journal->replies.items[i];
+    if (!answer_matches(question->answer, reply->text, &reply->correct, error))
+      return fail_within(error, "%s:%zu", task->path, question->line);
+  }
+  return true;
 }
 
 // Of the mean of `count` values, from their sum and the sum of their squares.
@@ -39,7 +45,7 @@ static double describe(const Task *task, const Journal *journal, json_t *object)
   double count = (double)task->questions.count, tokens = 0;
   int correct = 0, cut_off = 0;
   for (size_t i = 0; i < task->questions.count; i++) {
-    correct += is_correct(task, journal, i);
+    correct += journal->replies.items[i].correct;
     cut_off += journal->replies.items[i].cut_off;
     tokens += journal->replies.items[i].tokens;
   }
@@ -57,7 +63,7 @@ static bool compare(const Task *task, const Journal *own, const Journal *baselin
                     json_t *report) {
   int gained = 0, lost = 0;
   for (size_t i = 0; i < task->questions.count; i++) {
-    int change = is_correct(task, own, i) - is_correct(task, baseline, i);
+    int change = own->replies.items[i].correct - baseline->replies.items[i].correct;
     gained += change > 0;
     lost += change < 0;
   }
@@ -83,7 +89,8 @@ bool eval(Job *job, const EvalOptions *options, json_t *report, Error *error) {
        !read_baseline(job, options->baseline, &task, &baseline, error)) ||
       !ask(job, &(Examinee){options->pack, options->choice, options->output, folder}, &task, &own, error) ||
       (baseline_runs &&
-       !ask(job, &(Examinee){options->baseline, options->choice, NULL, folder}, &task, &baseline, error)))
+       !ask(job, &(Examinee){options->baseline, options->choice, NULL, folder}, &task, &baseline, error)) ||
+      !mark(&task, &own, error) || !mark(&task, &baseline, error))
     return false;
   json_object_update_new(report, json_pack("{sb sI ss sf}", "passed", false, "questions",
                                            (json_int_t)task.questions.count, "data_sha256", task.hash,

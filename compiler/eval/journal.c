@@ -112,11 +112,13 @@ bool journal_open(Job *job, const char *path, json_t *origin, const Task *task, 
 
 bool journal_append(Job *job, Journal *journal, const Task *task, SavedReply reply, Error *error) {
   const Question *question = &task->questions.items[journal->replies.count];
+  answer_matches(question->answer, reply.text, &reply.correct,
+                 &(Error){0}); // saved even if it cannot be marked
   PUSH(&job->arena, journal->replies, reply);
-  json_t *line = json_pack("{sI sO* sb ss ss si sb ss}", "line", (json_int_t)question->line, "id",
-                           question->id, "correct", answer_matches(question->answer, reply.text), "expected",
-                           question->answer.text, "reply", reply.text, "tokens", reply.tokens, "cut_off",
-                           reply.cut_off, "question_hash", question->hash);
+  json_t *line =
+      json_pack("{sI sO* sb ss ss si sb ss}", "line", (json_int_t)question->line, "id", question->id,
+                "correct", reply.correct, "expected", question->answer.text, "reply", reply.text, "tokens",
+                reply.tokens, "cut_off", reply.cut_off, "question_hash", question->hash);
   return write_line(journal, job_keep(job, line), error);
 }
 

@@ -8,7 +8,7 @@
 typedef struct {
   const char *text;
   uint32_t tokens;
-  bool cut_off;
+  bool cut_off, correct;
 } SavedReply;
 
 // What says where the replies came from. NULL ends the list.

@@ -1,46 +1,24 @@
 #include "compiler/recipe/module_patterns.h"
 
-#include <ctype.h>
-#include <regex.h>
+#include "compiler/base/regex.h"
+
 #include <string.h>
 
-// The C library copies what a + repeats, so nested ones grow exponentially.
-enum { MAX_PATTERNS = 2048, MAX_PATTERN_SIZE = 512, MAX_REPEATS = 8 };
+enum { MAX_PATTERNS = 2048, MAX_PATTERN_SIZE = 512, STEP_LIMIT = 10000 };
 
-// Python's expression as a POSIX one, or NULL if the two would differ.
-static const char *translate(Arena *arena, const char *key) {
-  const char *result = "";
-  unsigned repeats = 0;
-  bool in_brackets = false;
-  if (strlen(key) > MAX_PATTERN_SIZE) return NULL;
-  for (const char *at = key; *at; at++) {
-    const char *piece = at;
-    int size = 1;
-    if (*at == '{' || (*at == '+' && ++repeats > MAX_REPEATS) || (*at == '\\' && in_brackets)) return NULL;
-    if (in_brackets || *at == '[') {
-      in_brackets = *at != ']';
-    } else if (*at == '\\') {
-      at++;
-      if (*at != 'd' && *at != 'w' && (!*at || !strchr(".^$*+?()[]|\\_-", *at))) return NULL;
-      piece = *at == 'd' ? "[0-9]" : *at == 'w' ? "[0-9A-Za-z_]" : piece;
-      size = isalpha((unsigned char)*at) ? (int)strlen(piece) : 2;
-    } else if (*at == '(' && at[1] == '?') {
-      if (at[2] != ':') return NULL;
-      at += 2;
-    } else if (strchr("*+?", *at) && at[1] == '?') {
-      at++; // laziness does not change whether a whole name matches
-    }
-    result = arena_format(arena, "%s%.*s", result, size, piece);
+// As in PEFT, the key must match the whole name, or all of it after one of its dots.
+static bool match_pattern(const char *key, Field value, const char *const *modules, size_t count,
+                          Field *values, Error *error) {
+  Arena arena = {0};
+  Regex *regex = regex_compile(&arena, arena_format(&arena, "^(.*\\.)?(%s)$", key), STEP_LIMIT, error);
+  bool searched = regex != NULL;
+  for (size_t i = 0; searched && i < count; i++) {
+    bool found = false;
+    searched = values[i].value || regex_search(regex, modules[i], &(size_t){0}, &found, error);
+    if (found) values[i] = value;
   }
-  return arena_format(arena, "^(.*\\.)?(%s)$", result);
-}
-
-static bool compile_pattern(const char *key, regex_t *expression) {
-  Arena scratch = {0};
-  const char *text = translate(&scratch, key);
-  bool compiled = text && !regcomp(expression, text, REG_EXTENDED | REG_NOSUB);
-  arena_free(&scratch);
-  return compiled;
+  arena_free(&arena);
+  return searched;
 }
 
 bool match_module_patterns(Field patterns, const char *const *modules, size_t count, Field *values,
@@ -51,15 +29,13 @@ bool match_module_patterns(Field patterns, const char *const *modules, size_t co
   const char *key;
   json_t *value;
   json_object_foreach (patterns.value, key, value) {
-    regex_t expression;
     Field field = field_get(patterns, key);
+    Error cause;
     if (!field_is_set(field)) return field_fail(field, error, "must be a number, not null");
-    if (!compile_pattern(key, &expression))
-      return field_fail(field, error,
-                        "is not a regular expression that Ingot reads; write the modules' names out");
-    for (size_t i = 0; i < count; i++)
-      if (!values[i].value && !regexec(&expression, modules[i], 0, NULL, 0)) values[i] = field;
-    regfree(&expression);
+    if (strlen(key) > MAX_PATTERN_SIZE)
+      return field_fail(patterns, error, "has a key of over %d bytes", MAX_PATTERN_SIZE);
+    if (!match_pattern(key, field, modules, count, values, &cause))
+      return field_fail(field, error, "cannot be used as a regular expression: %s", cause.message);
   }
   return true;
 }

@@ -17,7 +17,11 @@ QUERY = "base_model.model.model.layers.0.self_attn.q_proj"
 PATTERNS = {
     "target_modules": "all-linear",
     "rank_pattern": {"v_proj": 3, r"layers\.1\.mlp\.(?:up|gate)_proj": 40, "proj": 5},
-    "alpha_pattern": {r"^model.layers.\d+.mlp.down_proj": 2.5, "0.self_attn.[qk]_proj": 32, "q_proj": 1},
+    "alpha_pattern": {
+        r"^model.layers.\d{1,2}.mlp.down_proj": 2.5,
+        "0.self_attn.(?![vo])._proj": 32,
+        "q_proj": 1,
+    },
 }
 
 
@@ -175,8 +179,8 @@ def test_new_tokens_come_with_the_adapters_tokenizer(workbench, ingot, adapter):
         ({"from_a_newer_release": 3}, "from_a_newer_release"),
         ({"alpha_pattern": {"q_proj": None}}, "must be a number"),
         ({"r": 4}, "has rank 2"),
-        ({"alpha_pattern": {"(?!k)_proj": 1}}, "regular expression"),
-        ({"alpha_pattern": {"(" * 30 + "a" + ")+" * 30: 1}}, "regular expression"),
+        ({"alpha_pattern": {"(k_proj": 1}}, "regular expression: missing closing parenthesis"),
+        ({"alpha_pattern": {"(.+.+)+[0-9]": 1}}, "regular expression: match limit"),
     ],
 )
 def test_other_adapters_are_refused_by_name(workbench, adapter, change, message):

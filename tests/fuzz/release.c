@@ -46,7 +46,7 @@ static bool mark_replies(Job *job, const Task *task) {
   Journal journal;
   if (!journal_read(job, fuzz_arguments[0], task, &journal, &(Error){0})) return false;
   for (size_t i = 0; i < journal.replies.count; i++)
-    answer_matches(task->questions.items[i].answer, journal.replies.items[i].text);
+    answer_matches(task->questions.items[i].answer, journal.replies.items[i].text, &(bool){0}, &(Error){0});
   return journal.replies.count > 0;
 }
 

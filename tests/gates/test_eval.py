@@ -25,6 +25,7 @@ ANSWERS = [
     ("regex", "(?i)^caf.$", "CAFÉ", True),
     ("regex", r"^(\w{1,30} ){2,40}[{]$", "a bc {", True),
     ("regex", "[[:upper:]](a|b)", "say Xb", True),
+    ("regex", r"^(?=.*b)[\d\s]+?a.b", "1 a\nb", True),
     ("number", "1,234", "3 times, so $1,234.00.", True),
     ("number", 7, "7, or perhaps 8", False),
     ("number", -0.5, "about -0.50", True),
@@ -37,7 +38,56 @@ ANSWERS = [
     ("gsm8k", 26, r"\boxed{26} after 4 steps #### unknown", True),
     ("gsm8k", 26, r"\boxed{26} #### 27", False),
     ("gsm8k", 26, "2 + 24 = 26", True),
+    ("gsm8k", -0.5, "#### **−$.50** for 2", True),
+    ("gsm8k", 1200, r"\boxed{\$1,\!200} for 2", True),
+    ("gsm8k", 0.75, r"\boxed{\dfrac{3}{4}} for 2", True),
+    ("number", "-$.50", "-0.5", True),
+    ("number", "2/6", "1/3", True),
+    ("number", 0.333, "1/3", False),
+    ("number", 5, ".5", False),
+    ("number", 5, "−5", False),
+    ("number", 5, "-$5", False),
+    ("number", -15, "10-15", False),
+    ("number", 2, "1/2", False),
 ]
+
+# A value, and replies whose last number it is.
+NUMBERS = {
+    0.5: [".5", "is $.50.", "(.5)", "1/2", r"\frac{1}{2}", "5e-1", "5 × 10^-1", "00.500", "0.2-.5"],
+    -0.5: ["-.5", "−1/2", r"-\frac{1}{2}", r"\frac{-1}{2}"],
+    -5: [
+        "−5",
+        "is –5.",
+        "-$5",
+        "$-5",
+        r"-\$5",
+        "−€5",
+        "-US$5",
+        "**-5**",
+        "x=-5",
+        "x = - 5",
+        "答案是-5",
+        "3, -5",
+    ],
+    15: [
+        "10-15",
+        "10–15",
+        "10 - 15",
+        "$10-$15",
+        "5%-15%",
+        "F-15",
+        "- 15",
+        "so...15",
+        "Done.15",
+        "2020-01-15",
+    ],
+    12: ["10,11,12", "+12", "12 m^2", "12 s^{-1}", "3/4/12", "1.2e1", "it is--12"],
+    1.5: ["1 1/2", r"1\frac{1}{2}", "3/2"],
+    100000: ["100,000", "1,00,000", "100{,}000", r"100\,000", "100\u202f000", r"1 \times 10^{5}", "1E+5"],
+    1e-7: ["0.0000001"],
+    0: ["-0", "0.0"],
+}
+ANSWERS += [("number", value, reply, True) for value, replies in NUMBERS.items() for reply in replies]
 
 
 def question(text, expected="", **keys):
@@ -92,6 +142,12 @@ def test_each_kind_of_match(evaluate, tmp_path):
         saved = tmp_path / evaluate(questions)["replies"]
         replace_replies(saved, [case[2] for case in cases])
         assert evaluate(questions)["score"] == verdict
+
+
+def test_a_pattern_that_cannot_decide_is_an_error(evaluate, tmp_path):
+    questions = [question("a", "^(a+)+$", match="regex", max_tokens=1)]
+    replace_replies(tmp_path / evaluate(questions)["replies"], ["a" * 40 + "b"])
+    assert "data.jsonl:1: the pattern '^(a+)+$': match limit" in evaluate(questions, status=1)
 
 
 def test_an_interrupted_run_goes_on(evaluate, tmp_path):
@@ -149,11 +205,9 @@ def test_gsm8k_follows_its_protocol(evaluate, ingot, test_data, random_model, co
         (question("a", None), "expected must be"),
         (question("a", "six", match="number"), "not a number"),
         (question("a", "(a", match="regex"), "the pattern '(a'"),
-        (question("a", "(?=a)", match="regex"), "(? is not supported"),
-        (question("a", r"[\d]", match="regex"), "backslash"),
-        (question("a", "a{2}?", match="regex"), "}? is not supported"),
-        (question("a", "a" + "+" * 40, match="regex"), "once its repeats are written out"),
-        (question("a", "((a{99}b){,99}){99,}", match="regex"), "once its repeats are written out"),
+        (question("a", "a" * 1025, match="regex"), "over 1024 bytes"),
+        (question("a", "((a{99}b){99}){999}", match="regex"), "too large"),
+        (question("a", "1,2", match="number"), "not a number"),
         (question("a", match="fuzzy"), "match must be"),
         (question("a", max_tokens=0), "max_tokens"),
         (question("a " * 99), "no room in the context"),
