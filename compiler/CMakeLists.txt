@@ -14,6 +14,21 @@ file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c template/*.c token
                   gates/reference_file.c gates/settings.c)
 set_source_files_properties(${parsers} ${template_vm} ${tokenizer} PROPERTIES COMPILE_OPTIONS "${fuzzer_coverage}")
 
+# Whatever can change a pack's bytes identifies the build.
+set(patterns)
+foreach(folder compiler models runtime/embedded runtime/include)
+  list(APPEND patterns ${PROJECT_SOURCE_DIR}/${folder}/*.[ch] ${PROJECT_SOURCE_DIR}/${folder}/*.inc)
+endforeach()
+file(GLOB_RECURSE hashed CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${patterns})
+file(GENERATE OUTPUT build_id.txt CONTENT "${hashed}")
+list(TRANSFORM hashed PREPEND ${PROJECT_SOURCE_DIR}/)
+add_custom_command(OUTPUT build_id.c
+                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DSOURCES=build_id.txt -DOUTPUT=build_id.c
+                           -P ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
+                   DEPENDS ${hashed} ${CMAKE_CURRENT_BINARY_DIR}/build_id.txt ${PROJECT_SOURCE_DIR}/cmake/BuildId.cmake
+                   VERBATIM)
+target_sources(ingot_compiler PRIVATE build_id.c)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(ingotc ${cli_sources})
 target_link_libraries(ingotc PRIVATE ingot_compiler ingot_chat_static ingot_static) # one file, with nothing to drift out of step

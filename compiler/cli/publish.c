@@ -34,6 +34,8 @@ static int run(Job *job, int argc, char **argv) {
 
   Error error;
   for (int i = optind; i < argc; i++)
+    if (!publish_check(job, argv[i], &error)) return report_failure(&error);
+  for (int i = optind; i < argc; i++)
     if (!publish_pack(job, argv[i], folder, as_shards, &error)) return report_failure(&error);
   size_t count;
   if (!publish_catalog(job, folder, &count, &error)) return report_failure(&error);
@@ -46,7 +48,8 @@ const Command PUBLISH_COMMAND = {
     .summary = "Lays out packs and a catalog for any static host.",
     .usage = "[PACK]... -o FOLDER [--shards]",
     .options = "Copies each pack and its manifest into FOLDER, and then lists every manifest there in\n"
-               "catalog.json. Upload the folder, and `ingot pull` can fetch from it.\n\n"
+               "catalog.json. Upload the folder, and `ingot pull` can fetch from it. A pack that failed\n"
+               "`ingotc verify` or `ingotc eval` is refused.\n\n"
                "  -o, --output FOLDER   created if need be; other packs in it stay\n"
                "      --shards          write each pack as files of at most 16 MiB\n",
     .run = run,

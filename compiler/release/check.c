@@ -1,8 +1,10 @@
 #include "compiler/release/check.h"
 
+#include "compiler/base/build.h"
 #include "compiler/base/path.h"
 #include "compiler/recipe/places.h"
 #include "compiler/release/manifest.h"
+#include "compiler/release/results.h"
 #include "compiler/release/sources.h"
 
 #include <errno.h>
@@ -24,6 +26,15 @@ static const char *value_text(Arena *arena, const json_t *value) {
   const char *copy = arena_format(arena, "%s", text ? text : "not set");
   free(text);
   return copy;
+}
+
+static void check_compiler(Check *check, const json_t *manifest) {
+  const char *version = manifest_text(manifest, "compiler_version");
+  const char *build = manifest_text(manifest, "compiler_build");
+  if (!version || strcmp(version, INGOT_VERSION))
+    OBJECT(check, "the compiler was %.40s, and is " INGOT_VERSION, version ? version : "another");
+  else if (!build || strcmp(build, COMPILER_BUILD))
+    OBJECT(check, "the compiler's build was %.40s, and is %s", build ? build : "another", COMPILER_BUILD);
 }
 
 static void check_recipe(Check *check, json_t *before) {
@@ -113,10 +124,9 @@ static bool check_manifest(Check *check, const char *path, Error *error) {
     OBJECT(check, "%s", cause.message);
     return true;
   }
-  const char *version = manifest_text(manifest, "compiler_version");
   json_t *sources = json_object_get(manifest, "sources");
-  if (!version || strcmp(version, INGOT_VERSION))
-    OBJECT(check, "the compiler was %.40s, and is " INGOT_VERSION, version ? version : "another");
+  check_compiler(check, manifest);
+  if (!results_passed(manifest, &cause)) OBJECT(check, "%s", cause.message);
   if (!json_object_size(sources)) OBJECT(check, "the manifest lists no sources");
   check_recipe(check, json_object_get(manifest, "recipe_as_written"));
   if (!check->reasons->count && !check_sources(check, sources, error)) return false;

@@ -1,5 +1,6 @@
 #include "compiler/release/manifest.h"
 
+#include "compiler/base/build.h"
 #include "compiler/base/output.h"
 #include "compiler/base/path.h"
 #include "compiler/recipe/places.h"
@@ -64,6 +65,7 @@ static json_t *build(const Provenance *provenance, json_t *contents, const char 
   json_t *manifest = json_pack("{ss si}", "format", MANIFEST_FORMAT, "version", MANIFEST_VERSION);
   json_object_update(manifest, contents);
   json_object_del(manifest, "pieces"); // the longest part goes last
+  json_object_set_new(manifest, "compiler_build", json_string(COMPILER_BUILD));
   json_object_set_new(manifest, "license",
                       provenance->license ? json_string_nocheck(provenance->license) : json_null());
   json_object_set(manifest, "recipe", recipe_as_resolved(recipe));

@@ -3,6 +3,7 @@
 #include "compiler/base/output.h"
 #include "compiler/base/path.h"
 #include "compiler/release/manifest.h"
+#include "compiler/release/results.h"
 #include "compiler/weights/file.h"
 
 #include <dirent.h>
@@ -74,6 +75,15 @@ static bool write_files(Publication *publication, bool as_shards, Error *error) 
          manifest_save(publication->job, path, publication->manifest, error);
 }
 
+bool publish_check(Job *job, const char *path, Error *error) {
+  ManifestPack pack;
+  Error cause;
+  json_t *manifest = manifest_load(job, manifest_path(&job->arena, path), &pack, &cause);
+  return !manifest || results_passed(manifest, &cause) ||
+         fail(error, "%s is not published: %s\n(a later run that passes there replaces that result)", path,
+              cause.message);
+}
+
 bool publish_pack(Job *job, const char *path, const char *folder, bool as_shards, Error *error) {
   Arena *arena = &job->arena, scratch = {0};
   Publication publication = {job, folder, without_suffix(arena, path_name(path), PACK_SUFFIX),
@@ -100,6 +110,11 @@ static bool add_entry(Job *job, const char *folder, const char *file, json_t *pa
   ManifestPack pack;
   json_t *manifest = manifest_load(job, path_resolve(&job->arena, folder, file), &pack, error);
   if (!manifest) return false;
+  Error cause;
+  if (!results_passed(manifest, &cause)) {
+    job_note(job, arena_format(&job->arena, "%s is left out of the catalog: %s", name, cause.message));
+    return true;
+  }
   json_t *entry = json_pack("{ss}", "manifest", file);
   for (size_t i = 0; i < COUNT_OF(SUMMARY); i++)
     json_object_set(entry, SUMMARY[i], json_object_get(manifest, SUMMARY[i]));

@@ -54,3 +54,18 @@ void results_record(Job *job, const char *pack_path, const char *command, const 
     job_note(job, arena_format(&job->arena, "the result is not recorded: %s", error.message));
   weight_file_close(&pack);
 }
+
+bool results_passed(const json_t *manifest, Error *error) {
+  const char *command;
+  json_t *runs, *run;
+  json_object_foreach (json_object_get(manifest, "gates"), command, runs) {
+    size_t index;
+    json_array_foreach (runs, index, run) {
+      if (!json_is_false(json_object_get(run, "passed"))) continue;
+      const char *variant = manifest_text(run, "variant"), *device = manifest_text(run, "device");
+      return fail(error, "the pack failed `ingotc %.40s` with variant %.80s on %.200s", command,
+                  variant ? variant : "?", device ? device : "?");
+    }
+  }
+  return true;
+}

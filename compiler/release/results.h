@@ -6,3 +6,6 @@
 // Keeps the figures from the report of `command`, in place of an earlier run's on the same device, variant
 // and data. A manifest that cannot take them draws a note; a pack need not have one.
 void results_record(Job *job, const char *pack_path, const char *command, const json_t *report);
+
+// Fails if the manifest holds a run that the pack failed, and says which.
+bool results_passed(const json_t *manifest, Error *error);

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from xxhash import xxh3_128_hexdigest
 
 from packs import Variant, read_pack
-from programs import on_lavapipe
+from programs import ROOT, on_lavapipe
 from workbench import FLAGS
 
 pytestmark = pytest.mark.heavy
@@ -113,6 +113,11 @@ def test_check_looks_at_the_pack_unless_it_is_given_the_manifest(project):
     project.output.unlink()
     assert "No such file" in reasons(project)[0]
     assert not reasons(project, output=manifest) and not project.output.exists()
+    released = manifest_of(project.output)
+    build = released.pop("compiler_build")
+    for stated, was in (released, "another"), (released | {"compiler_build": "0f"}, "0f"):
+        manifest.write_text(json.dumps(stated))
+        assert reasons(project) == [f"the compiler's build was {was}, and is {build}"]
     manifest.write_text(json.dumps(manifest_of(project.output) | {"compiler_version": "0.0.1"}))
     assert "the compiler was 0.0.1" in reasons(project)[0]
     manifest.unlink()
@@ -202,6 +207,34 @@ def test_the_catalog_lists_the_folder(ingotc, project, tiny_pack):
     assert "no manifests" in ingotc.fails("publish", "-o", project.model)
     shutil.copy(tiny_pack, project.output)
     assert "compile it again" in ingotc.fails("publish", project.output, "-o", site)
+
+
+@pytest.mark.parametrize("command", ["verify", "eval"])
+def test_a_pack_that_failed_is_stale_and_is_not_published(ingotc, project, tiny_pack, command):
+    site = project.folder / "site"
+    runs = [{"passed": passed, "device": "a GPU", "variant": "gpu"} for passed in (True, False)]
+    failure = f"the pack failed `ingotc {command}` with variant gpu on a GPU"
+
+    def record(pack, runs):
+        Path(f"{pack}.json").write_text(json.dumps(manifest_of(pack) | {"gates": {command: runs}}))
+
+    record(project.output, runs)
+    assert reasons(project) == [failure]
+    assert failure in ingotc.fails("publish", tiny_pack, project.output, "-o", site) and not site.exists()
+    record(project.output, runs[:1])
+    assert not reasons(project)
+    ingotc("publish", tiny_pack, project.output, "-o", site)
+    record(site / "out.ingot", runs)
+    assert failure in ingotc("publish", "-o", site).stderr
+    assert json.loads((site / "catalog.json").read_text())["packs"].keys() == {"model"}
+
+
+def test_the_build_is_a_hash_of_the_sources_and_is_not_in_the_pack(tiny_pack):
+    folders = "compiler", "models", "runtime/embedded", "runtime/include"
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*")]
+    names = sorted(str(path.relative_to(ROOT)) for path in paths if path.suffix in (".c", ".h", ".inc"))
+    build = sha256("".join(f"{sha256((ROOT / name).read_bytes())} {name}\n" for name in names).encode())[:16]
+    assert manifest_of(tiny_pack)["compiler_build"] == build and build.encode() not in tiny_pack.read_bytes()
 
 
 def test_gate_results_stay_with_the_pack_that_earned_them(ingotc, random_model, tiny_pack, tmp_path):
