@@ -5,7 +5,7 @@
 #include "compiler/cli/calibrate_report.h"
 #include "compiler/cli/report.h"
 #include "compiler/compile.h"
-#include "compiler/gates/codec.h"
+#include "compiler/gates/processor.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -62,13 +62,14 @@ static bool read_windows(Recipe *recipe, const Arguments *arguments, Spans *span
   Job *job = recipe->job;
   const char *text = job_read_text(job, arguments->text, error);
   TextAssets assets;
-  Codec codec;
+  TextProcessor processor;
   Tokens tokens = {0};
-  if (!text || !text_assets_compile(recipe, &assets, error) || !codec_from_assets(&assets, &codec, error) ||
-      !codec_encode(&job->arena, &codec, text, &tokens, error))
+  if (!text || !text_assets_compile(recipe, &assets, error) ||
+      !processor_from_assets(&assets, &processor, error) ||
+      !processor_encode(&job->arena, &processor, text, &tokens, error))
     return false;
-  Windows windows =
-      codec_windows(&job->arena, &codec, tokens, smaller(WINDOW, recipe->context), arguments->max_tokens);
+  Windows windows = processor_windows(&job->arena, &processor, tokens, smaller(WINDOW, recipe->context),
+                                      arguments->max_tokens);
   for (size_t i = 0; i < windows.count; i++)
     PUSH(&job->arena, *spans, (Span){windows.items[i].items, (uint32_t)windows.items[i].count});
   if (tokens.count > arguments->max_tokens)

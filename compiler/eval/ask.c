@@ -57,7 +57,7 @@ static bool collect(void *user, const ingot_event *event) {
   return true;
 }
 
-static bool open_journal(Job *job, const Examinee *examinee, const DevicePack *pack, const Task *task,
+static bool open_journal(Job *job, const EvalTarget *target, const DevicePack *pack, const Task *task,
                          Journal *journal, Error *error) {
   Arena *arena = &job->arena;
   json_t *origin = job_keep(job, json_object());
@@ -68,7 +68,7 @@ static bool open_journal(Job *job, const Examinee *examinee, const DevicePack *p
   const char *name =
       arena_format(arena, "replies-%.12s-%.8s.jsonl",
                    json_string_value(json_object_get(origin, "pack_sha256")), sha256_of_text(arena, run));
-  const char *path = examinee->output ? examinee->output : path_resolve(arena, examinee->folder, name);
+  const char *path = target->output ? target->output : path_resolve(arena, target->folder, name);
   if (!journal_open(job, path, origin, task, journal, error)) return false;
   if (journal->replies.count)
     job_note(job, arena_format(arena, "%s already has %zu of the %zu replies", path, journal->replies.count,
@@ -90,14 +90,14 @@ static bool answer_rest(Job *job, const DevicePack *pack, const Task *task, cons
   return true;
 }
 
-bool ask(Job *job, const Examinee *examinee, const Task *task, Journal *journal, Error *error) {
+bool ask(Job *job, const EvalTarget *target, const Task *task, Journal *journal, Error *error) {
   DevicePack pack = {0};
   Tokens *prompts = NEW(&job->arena, Tokens, task->questions.count);
   uint32_t context = 0;
-  bool answered = device_open_pack(job, examinee->pack, &pack, error) &&
+  bool answered = device_open_pack(job, target->pack, &pack, error) &&
                   render_all(job, &pack, task, prompts, &context, error) &&
-                  device_load(&pack, examinee->choice, context, error) &&
-                  open_journal(job, examinee, &pack, task, journal, error) &&
+                  device_load(&pack, target->choice, context, error) &&
+                  open_journal(job, target, &pack, task, journal, error) &&
                   answer_rest(job, &pack, task, prompts, journal, error);
   journal_close(journal);
   device_close(&pack);

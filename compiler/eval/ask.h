@@ -9,7 +9,7 @@ typedef struct {
   DeviceChoice choice;
   const char *output; // where its replies go, or NULL for a name in `folder` that only such a run gets
   const char *folder;
-} Examinee;
+} EvalTarget;
 
 // Asks only what the file of replies lacks. The journal then has every reply, and is closed.
-bool ask(Job *job, const Examinee *examinee, const Task *task, Journal *journal, Error *error);
+bool ask(Job *job, const EvalTarget *target, const Task *task, Journal *journal, Error *error);

@@ -34,17 +34,17 @@ void device_close(DevicePack *pack) {
   *pack = (DevicePack){0};
 }
 
-bool device_codec(const DevicePack *pack, Codec *codec, Error *error) {
+bool device_processor(const DevicePack *pack, TextProcessor *processor, Error *error) {
   const ingot_pack_info *info = ingot_pack_describe(pack->pack);
-  *codec = (Codec){info->has_tokenizer, .prefix = info->raw_prefix, info->raw_prefix_count};
+  *processor = (TextProcessor){info->has_tokenizer, .prefix = info->raw_prefix, info->raw_prefix_count};
   if (info->has_template)
-    ingot_pack_section(pack->pack, "TMPL", &codec->template_section, &codec->template_size, NULL);
+    ingot_pack_section(pack->pack, "TMPL", &processor->template_section, &processor->template_size, NULL);
   const void *section;
   size_t size;
   ingot_error cause;
   return !info->has_tokenizer ||
          (!ingot_pack_section(pack->pack, "TOKN", &section, &size, &cause) &&
-          !text_open(&codec->tokenizer, section, size, &cause)) ||
+          !text_open(&processor->tokenizer, section, size, &cause)) ||
          fail(error, "%s", cause.message);
 }
 

@@ -1,7 +1,7 @@
 // A pack on a device, through libingot's public API.
 #pragma once
 
-#include "compiler/gates/codec.h"
+#include "compiler/gates/processor.h"
 
 typedef struct {
   const char *device, *variant; // either may be NULL
@@ -22,7 +22,7 @@ bool device_load(DevicePack *pack, DeviceChoice choice, uint32_t context, Error 
 void device_close(DevicePack *pack);
 
 // The pack's tokenizer and template. It need not be loaded.
-bool device_codec(const DevicePack *pack, Codec *codec, Error *error);
+bool device_processor(const DevicePack *pack, TextProcessor *processor, Error *error);
 
 // Adds a loaded pack's `pack_sha256`, and the `device` and `variant` that it runs on.
 bool device_describe(const DevicePack *pack, json_t *object, Error *error);

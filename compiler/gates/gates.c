@@ -15,9 +15,9 @@ static json_t *at_most(double value, double limit, const char *detail) {
 
 static json_t *teacher_forced_gate(const Evidence *evidence) {
   uint32_t clear = 0, flips = 0;
-  for (size_t i = 0; i < evidence->reference->exam->prompt_count; i++) {
-    clear += evidence->findings->prompts[i].clear_steps;
-    flips += evidence->findings->prompts[i].flips;
+  for (size_t i = 0; i < evidence->reference->set->prompt_count; i++) {
+    clear += evidence->metrics->prompts[i].clear_steps;
+    flips += evidence->metrics->prompts[i].flips;
   }
   return at_most((double)flips / larger(clear, 1), evidence->thresholds.max_flip_rate,
                  SAY(evidence, "%u of %u steps with a margin of %g or more flipped", flips, clear,
@@ -26,7 +26,7 @@ static json_t *teacher_forced_gate(const Evidence *evidence) {
 
 // What the reference expected where the free run first differs; NULL if it does not.
 static const Prediction *first_difference(const Evidence *evidence, size_t prompt) {
-  const PromptFindings *found = &evidence->findings->prompts[prompt];
+  const PromptMetrics *found = &evidence->metrics->prompts[prompt];
   const Reply *expected = &evidence->reference->replies[prompt];
   bool differs = found->agreed < found->run.tokens.count && found->agreed < expected->tokens.count;
   return differs ? &expected->predictions.items[found->agreed] : NULL;
@@ -35,29 +35,29 @@ static const Prediction *first_difference(const Evidence *evidence, size_t promp
 // A close call excuses another likely token, and not one from nowhere: that counts as a margin of 1.
 static double margin_crossed(const Evidence *evidence, size_t prompt) {
   const Prediction *expected = first_difference(evidence, prompt);
-  const PromptFindings *found = &evidence->findings->prompts[prompt];
+  const PromptMetrics *found = &evidence->metrics->prompts[prompt];
   if (!expected) return -1;
   uint32_t chosen = found->run.tokens.items[found->agreed];
-  return prediction_includes(expected, evidence->reference->exam->vocabulary, chosen)
+  return prediction_includes(expected, evidence->reference->set->vocabulary, chosen)
              ? prediction_margin(expected)
              : 1;
 }
 
 static json_t *free_running_gate(const Evidence *evidence) {
   size_t worst = 0;
-  for (size_t i = 1; i < evidence->reference->exam->prompt_count; i++)
+  for (size_t i = 1; i < evidence->reference->set->prompt_count; i++)
     if (margin_crossed(evidence, i) > margin_crossed(evidence, worst)) worst = i;
   double margin = margin_crossed(evidence, worst), limit = evidence->thresholds.free_running_margin;
   if (margin < 0) return gate(true, 0, limit, "no reply differs");
   return gate(margin < limit, margin, limit,
               SAY(evidence, "the margin of the clearest first difference: prompt %zu, step %u", worst + 1,
-                  evidence->findings->prompts[worst].agreed + 1));
+                  evidence->metrics->prompts[worst].agreed + 1));
 }
 
-static bool is_ordinary_text(const Codec *codec, uint32_t id) {
-  if (!codec->has_tokenizer || text_is_special(&codec->tokenizer, id)) return false;
+static bool is_ordinary_text(const TextProcessor *processor, uint32_t id) {
+  if (!processor->has_tokenizer || text_is_special(&processor->tokenizer, id)) return false;
   size_t size;
-  const char *text = text_token_bytes(&codec->tokenizer, id, &size);
+  const char *text = text_token_bytes(&processor->tokenizer, id, &size);
   return !token_is_marker(&(Token){text, (uint32_t)size});
 }
 
@@ -68,23 +68,23 @@ static const char *wrong_stop_id(const Evidence *evidence) {
     if (!tokens_include(actual, expected.items[i]))
       return SAY(evidence, "the source stops at token %u, and the pack does not", expected.items[i]);
   for (size_t i = 0; i < actual.count; i++)
-    if (!tokens_include(expected, actual.items[i]) && is_ordinary_text(evidence->codec, actual.items[i]))
+    if (!tokens_include(expected, actual.items[i]) && is_ordinary_text(evidence->processor, actual.items[i]))
       return SAY(evidence, "the pack stops at token %u, which is ordinary text to the source",
                  actual.items[i]);
   return NULL;
 }
 
 static const char *wrong_ending(const Evidence *evidence, size_t prompt) {
-  const Passage *passage = &evidence->reference->exam->passages.items[prompt];
-  const FreeRun *run = &evidence->findings->prompts[prompt].run;
+  const Sample *sample = &evidence->reference->set->samples.items[prompt];
+  const FreeRun *run = &evidence->metrics->prompts[prompt].run;
   Tokens expected = evidence->reference->replies[prompt].tokens;
   Stops stops = evidence->reference->stops;
   for (size_t step = 0; step < expected.count; step++)
     if (tokens_include(evidence->stop_ids, expected.items[step]) &&
         !tokens_include(stops.ids, expected.items[step]))
       return SAY(evidence, "the pack stops at token %u, where the source goes on", expected.items[step]);
-  if (passage->must_stop && !run->stopped)
-    return SAY(evidence, "no stop within %u tokens", passage->max_tokens);
+  if (sample->must_stop && !run->stopped)
+    return SAY(evidence, "no stop within %u tokens", sample->max_tokens);
   if (first_difference(evidence, prompt)) return NULL;
   bool due = run->tokens.count && tokens_include(stops.ids, run->tokens.items[run->tokens.count - 1]);
   if (due && !run->stopped) return "the pack goes on past the stop token";
@@ -94,11 +94,11 @@ static const char *wrong_ending(const Evidence *evidence, size_t prompt) {
 
 static json_t *stop_gate(const Evidence *evidence) {
   const char *fault = wrong_stop_id(evidence);
-  size_t stopped = 0, count = evidence->reference->exam->prompt_count;
+  size_t stopped = 0, count = evidence->reference->set->prompt_count;
   for (size_t i = 0; i < count && !fault; i++) {
     const char *ending = wrong_ending(evidence, i);
     if (ending) fault = SAY(evidence, "prompt %zu: %s", i + 1, ending);
-    stopped += evidence->findings->prompts[i].run.stopped;
+    stopped += evidence->metrics->prompts[i].run.stopped;
   }
   return json_pack(
       "{sb ss}", "passed", !fault, "detail",
@@ -107,10 +107,10 @@ static json_t *stop_gate(const Evidence *evidence) {
 }
 
 static json_t *all_gates(const Evidence *evidence) {
-  const Findings *found = evidence->findings;
+  const Metrics *found = evidence->metrics;
   const Thresholds *limits = &evidence->thresholds;
   uint32_t first_id = found->worst_slice * SLICE_IDS;
-  uint32_t last_id = smaller(first_id + SLICE_IDS, evidence->reference->exam->vocabulary) - 1;
+  uint32_t last_id = smaller(first_id + SLICE_IDS, evidence->reference->set->vocabulary) - 1;
   json_t *gates = json_object();
   json_object_set_new(gates, "teacher_forced", teacher_forced_gate(evidence));
   json_object_set_new(gates, "free_running", free_running_gate(evidence));
@@ -140,26 +140,26 @@ static json_t *id_array(Tokens tokens) {
 }
 
 static json_t *describe_prompt(const Evidence *evidence, size_t index) {
-  const Passage *passage = &evidence->reference->exam->passages.items[index];
-  const PromptFindings *found = &evidence->findings->prompts[index];
+  const Sample *sample = &evidence->reference->set->samples.items[index];
+  const PromptMetrics *found = &evidence->metrics->prompts[index];
   const Prediction *expected = first_difference(evidence, index);
   json_t *difference =
       expected ? json_pack("{si sf}", "step", found->agreed + 1, "margin", prediction_margin(expected))
                : json_null();
-  return json_pack("{so? so so so si si so sb}", "prompt", json_string(passage->label), "prompt_tokens",
-                   id_array(passage->given), "reference_tokens",
+  return json_pack("{so? so so so si si so sb}", "prompt", json_string(sample->label), "prompt_tokens",
+                   id_array(sample->given), "reference_tokens",
                    id_array(evidence->reference->replies[index].tokens), "tokens",
                    id_array(found->run.tokens), "clear_steps", found->clear_steps, "flips", found->flips,
                    "first_difference", difference, "stopped", found->run.stopped);
 }
 
 void gates_judge(const Evidence *evidence, json_t *report) {
-  const Findings *found = evidence->findings;
+  const Metrics *found = evidence->metrics;
   json_t *gates = all_gates(evidence), *prompts = json_array(), *each;
   const char *name;
   bool passed = true;
   json_object_foreach (gates, name, each) passed &= json_is_true(json_object_get(each, "passed"));
-  for (size_t i = 0; i < evidence->reference->exam->prompt_count; i++)
+  for (size_t i = 0; i < evidence->reference->set->prompt_count; i++)
     json_array_append_new(prompts, describe_prompt(evidence, i));
   json_object_set_new(report, "passed", json_boolean(passed));
   json_object_set_new(report, "gates", gates);

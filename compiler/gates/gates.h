@@ -1,14 +1,14 @@
-// Findings against thresholds: the verdict of `ingotc verify`.
+// Metrics against thresholds: the verdict of `ingotc verify`.
 #pragma once
 
-#include "compiler/gates/findings.h"
+#include "compiler/gates/metrics.h"
 
 typedef struct {
   Job *job;
-  const Codec *codec;
+  const TextProcessor *processor;
   const Reference *reference;
-  const Findings *findings;
-  Tokens stop_ids; // the subject's
+  const Metrics *metrics;
+  Tokens stop_ids; // the candidate's
   Thresholds thresholds;
 } Evidence;
 

@@ -20,14 +20,14 @@ static void choose(void *user, size_t span, uint32_t row, const float *logits) {
 }
 
 // What a reply has yet to read, or nothing once it has ended.
-static Span next_span(const Passage *prompt, const Reply *reply, Tokens stop_ids, KvCache *cache) {
+static Span next_span(const Sample *prompt, const Reply *reply, Tokens stop_ids, KvCache *cache) {
   if (!reply->tokens.count) return (Span){prompt->given.items, (uint32_t)prompt->given.count, 1, cache};
   const uint32_t *last = &reply->tokens.items[reply->tokens.count - 1];
   bool ended = reply->tokens.count == prompt->max_tokens || tokens_include(stop_ids, *last);
   return (Span){last, !ended, 1, cache};
 }
 
-bool greedy_replies(Job *job, const Interpreter *interpreter, const Passage *prompts, size_t count,
+bool greedy_replies(Job *job, const Interpreter *interpreter, const Sample *prompts, size_t count,
                     uint32_t vocabulary, Tokens stop_ids, Reply *replies, Error *error) {
   Arena arena = {0};
   KvCache **caches = NEW(&arena, KvCache *, count);

@@ -1,8 +1,8 @@
 // Greedy replies from the interpreter.
 #pragma once
 
-#include "compiler/gates/exam.h"
 #include "compiler/gates/prediction.h"
+#include "compiler/gates/test_set.h"
 #include "compiler/interpreter/interpreter.h"
 
 typedef struct {
@@ -11,5 +11,5 @@ typedef struct {
 } Reply;
 
 // Continues all the prompts side by side, since each step reads the whole model.
-bool greedy_replies(Job *job, const Interpreter *interpreter, const Passage *prompts, size_t count,
+bool greedy_replies(Job *job, const Interpreter *interpreter, const Sample *prompts, size_t count,
                     uint32_t vocabulary, Tokens stop_ids, Reply *replies, Error *error);

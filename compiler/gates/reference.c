@@ -3,11 +3,11 @@
 #include "compiler/base/half.h"
 #include "compiler/base/numbers.h"
 
-Reference reference_blank(Arena *arena, const Exam *exam, Stops stops) {
-  Reference reference = {exam, stops, NEW(arena, Reply, exam->passages.count),
-                         NEW(arena, uint16_t, (size_t)WHOLE_ROWS * exam->vocabulary)};
-  for (size_t i = exam->prompt_count; i < exam->passages.count; i++) {
-    Tokens window = exam->passages.items[i].given;
+Reference reference_blank(Arena *arena, const TestSet *set, Stops stops) {
+  Reference reference = {set, stops, NEW(arena, Reply, set->samples.count),
+                         NEW(arena, uint16_t, (size_t)WHOLE_ROWS * set->vocabulary)};
+  for (size_t i = set->prompt_count; i < set->samples.count; i++) {
+    Tokens window = set->samples.items[i].given;
     size_t count = window.count - 1;
     reference.replies[i] =
         (Reply){{window.items + 1, count, count}, {NEW(arena, Prediction, count), count, count}};
@@ -16,11 +16,11 @@ Reference reference_blank(Arena *arena, const Exam *exam, Stops stops) {
 }
 
 Span *reference_spans(Arena *arena, const Reference *reference) {
-  const Exam *exam = reference->exam;
-  Span *spans = NEW(arena, Span, exam->passages.count);
-  for (size_t i = 0; i < exam->passages.count; i++) {
-    Tokens given = exam->passages.items[i].given, reply = reference->replies[i].tokens, all = {0};
-    tokens_append(arena, &all, given.items, i < exam->prompt_count ? given.count : 1);
+  const TestSet *set = reference->set;
+  Span *spans = NEW(arena, Span, set->samples.count);
+  for (size_t i = 0; i < set->samples.count; i++) {
+    Tokens given = set->samples.items[i].given, reply = reference->replies[i].tokens, all = {0};
+    tokens_append(arena, &all, given.items, i < set->prompt_count ? given.count : 1);
     tokens_append(arena, &all, reply.items, reply.count ? reply.count - 1 : 0);
     spans[i] = (Span){all.items, (uint32_t)all.count, (uint32_t)reply.count};
   }
@@ -28,12 +28,12 @@ Span *reference_spans(Arena *arena, const Reference *reference) {
 }
 
 // They lie at even steps through the first window, counted from its end.
-uint16_t *reference_whole_row(const Reference *reference, size_t passage, uint32_t row) {
-  if (passage != reference->exam->prompt_count) return NULL;
-  uint32_t rows = (uint32_t)reference->replies[passage].tokens.count;
+uint16_t *reference_whole_row(const Reference *reference, size_t sample, uint32_t row) {
+  if (sample != reference->set->prompt_count) return NULL;
+  uint32_t rows = (uint32_t)reference->replies[sample].tokens.count;
   uint32_t step = divide_up(rows, WHOLE_ROWS), from_end = rows - 1 - row;
   return from_end % step ? NULL
-                         : reference->whole_rows + (size_t)(from_end / step) * reference->exam->vocabulary;
+                         : reference->whole_rows + (size_t)(from_end / step) * reference->set->vocabulary;
 }
 
 typedef struct {
@@ -50,27 +50,27 @@ static void keep_whole_row(const float *logits, uint32_t count, uint16_t *kept) 
 
 static void predict(void *user, size_t window, uint32_t row, const float *logits) {
   Reading *reading = user;
-  const Exam *exam = reading->reference->exam;
-  Reply *reply = &reading->reference->replies[exam->prompt_count + window];
-  reading->finite &= logits_are_finite(logits, exam->vocabulary);
-  reply->predictions.items[row] = prediction_make(logits, exam->vocabulary, reply->tokens.items[row]);
-  uint16_t *kept = reference_whole_row(reading->reference, exam->prompt_count + window, row);
-  if (kept) keep_whole_row(logits, exam->vocabulary, kept);
+  const TestSet *set = reading->reference->set;
+  Reply *reply = &reading->reference->replies[set->prompt_count + window];
+  reading->finite &= logits_are_finite(logits, set->vocabulary);
+  reply->predictions.items[row] = prediction_make(logits, set->vocabulary, reply->tokens.items[row]);
+  uint16_t *kept = reference_whole_row(reading->reference, set->prompt_count + window, row);
+  if (kept) keep_whole_row(logits, set->vocabulary, kept);
 }
 
 static void report_progress(void *user, uint64_t done, uint64_t total) {
   job_count(((Reading *)user)->job, "reading the text on the CPU", done, total, "tokens");
 }
 
-bool reference_compute(Job *job, const Interpreter *interpreter, const Exam *exam, Stops stops,
+bool reference_compute(Job *job, const Interpreter *interpreter, const TestSet *set, Stops stops,
                        Reference *reference, Error *error) {
-  *reference = reference_blank(&job->arena, exam, stops);
-  if (!greedy_replies(job, interpreter, exam->passages.items, exam->prompt_count, exam->vocabulary, stops.ids,
+  *reference = reference_blank(&job->arena, set, stops);
+  if (!greedy_replies(job, interpreter, set->samples.items, set->prompt_count, set->vocabulary, stops.ids,
                       reference->replies, error))
     return false;
   Reading reading = {job, reference, true};
   Observer observer = {predict, .progress = report_progress, .user = &reading};
-  return interpreter_run(interpreter, reference_spans(&job->arena, reference) + exam->prompt_count,
-                         exam->passages.count - exam->prompt_count, observer, error) &&
+  return interpreter_run(interpreter, reference_spans(&job->arena, reference) + set->prompt_count,
+                         set->samples.count - set->prompt_count, observer, error) &&
          (reading.finite || fail(error, "the model's logits on the CPU are NaN or infinite"));
 }

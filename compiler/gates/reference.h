@@ -1,4 +1,4 @@
-// The source model's answers to an exam.
+// The source model's answers to a test set.
 #pragma once
 
 #include "compiler/gates/greedy.h"
@@ -12,22 +12,22 @@ typedef struct {
 } Stops;
 
 typedef struct {
-  const Exam *exam;
+  const TestSet *set;
   Stops stops;
-  // By passage. A window's "reply" is the window without its first token.
+  // By sample. A window's "reply" is the window without its first token.
   Reply *replies;
   // Every logit at a few of the text's positions, less their mean, in f16: [WHOLE_ROWS][vocabulary].
   uint16_t *whole_rows;
 } Reference;
 
-bool reference_compute(Job *job, const Interpreter *interpreter, const Exam *exam, Stops stops,
+bool reference_compute(Job *job, const Interpreter *interpreter, const TestSet *set, Stops stops,
                        Reference *reference, Error *error);
 
 // A reference with the windows' tokens in place, and room for their predictions.
-Reference reference_blank(Arena *arena, const Exam *exam, Stops stops);
+Reference reference_blank(Arena *arena, const TestSet *set, Stops stops);
 
-// The spans whose logits line up with the predictions of each passage.
+// The spans whose logits line up with the predictions of each sample.
 Span *reference_spans(Arena *arena, const Reference *reference);
 
 // Where a position's logits are in `whole_rows`, or NULL if they are not kept.
-uint16_t *reference_whole_row(const Reference *reference, size_t passage, uint32_t row);
+uint16_t *reference_whole_row(const Reference *reference, size_t sample, uint32_t row);

@@ -1,4 +1,4 @@
-// The file is a Header, the stop ids, each prompt's reply as a count and then ids, each passage's
+// The file is a Header, the stop ids, each prompt's reply as a count and then ids, each sample's
 // predictions, and the whole rows. Numbers are little-endian, and hashes are XXH3.
 #include "compiler/gates/reference_file.h"
 
@@ -22,7 +22,7 @@ typedef struct {
   char magic[8];
   uint32_t version, reserved;
   uint64_t checksum; // of all that follows it
-  uint64_t model, exam;
+  uint64_t model, set;
   uint32_t stop_count, has_stop_strings;
 } Header;
 
@@ -61,12 +61,12 @@ bool model_fingerprint(const Interpreter *interpreter, uint64_t *fingerprint, Er
   return read;
 }
 
-static uint64_t exam_hash(const Exam *exam) {
-  uint64_t hash = exam->vocabulary;
-  for (size_t i = 0; i < exam->passages.count; i++) {
-    const Passage *passage = &exam->passages.items[i];
-    hash = XXH3_64bits_withSeed(passage->given.items, passage->given.count * sizeof(uint32_t), hash);
-    hash = XXH3_64bits_withSeed(&passage->max_tokens, sizeof passage->max_tokens, hash);
+static uint64_t test_set_hash(const TestSet *set) {
+  uint64_t hash = set->vocabulary;
+  for (size_t i = 0; i < set->samples.count; i++) {
+    const Sample *sample = &set->samples.items[i];
+    hash = XXH3_64bits_withSeed(sample->given.items, sample->given.count * sizeof(uint32_t), hash);
+    hash = XXH3_64bits_withSeed(&sample->max_tokens, sizeof sample->max_tokens, hash);
   }
   return hash;
 }
@@ -75,25 +75,25 @@ static uint64_t checksum_of(Bytes file) {
   return XXH3_64bits(file.items + offsetof(Header, model), file.count - offsetof(Header, model));
 }
 
-static size_t whole_rows_size(const Exam *exam) { return sizeof(uint16_t) * WHOLE_ROWS * exam->vocabulary; }
+static size_t whole_rows_size(const TestSet *set) { return sizeof(uint16_t) * WHOLE_ROWS * set->vocabulary; }
 
 bool reference_save(Job *job, const Reference *reference, uint64_t fingerprint, const char *path,
                     Error *error) {
   Arena *arena = &job->arena;
-  const Exam *exam = reference->exam;
+  const TestSet *set = reference->set;
   Stops stops = reference->stops;
   Header header = {
-      MAGIC, VERSION, .model = fingerprint, exam_hash(exam), (uint32_t)stops.ids.count, stops.has_strings};
+      MAGIC, VERSION, .model = fingerprint, test_set_hash(set), (uint32_t)stops.ids.count, stops.has_strings};
   Bytes file = {0};
   bytes_append(arena, &file, &header, sizeof header);
   bytes_append(arena, &file, stops.ids.items, stops.ids.count * sizeof(uint32_t));
-  for (const Reply *reply = reference->replies; reply < reference->replies + exam->prompt_count; reply++) {
+  for (const Reply *reply = reference->replies; reply < reference->replies + set->prompt_count; reply++) {
     bytes_append(arena, &file, &(uint32_t){(uint32_t)reply->tokens.count}, sizeof(uint32_t));
     bytes_append(arena, &file, reply->tokens.items, reply->tokens.count * sizeof(uint32_t));
   }
-  for (const Reply *reply = reference->replies; reply < reference->replies + exam->passages.count; reply++)
+  for (const Reply *reply = reference->replies; reply < reference->replies + set->samples.count; reply++)
     bytes_append(arena, &file, reply->predictions.items, reply->tokens.count * sizeof(Prediction));
-  bytes_append(arena, &file, reference->whole_rows, whole_rows_size(exam));
+  bytes_append(arena, &file, reference->whole_rows, whole_rows_size(set));
   header.checksum = checksum_of(file);
   memcpy(file.items, &header, sizeof header);
   return output_write(job, path, file.items, file.count, error);
@@ -113,7 +113,7 @@ static bool ids_fit(const uint32_t *ids, size_t count, uint32_t vocabulary) {
   return true;
 }
 
-static bool take_reply(Bytes *rest, const Passage *prompt, uint32_t vocabulary, Tokens *tokens) {
+static bool take_reply(Bytes *rest, const Sample *prompt, uint32_t vocabulary, Tokens *tokens) {
   const uint32_t *count = take(rest, sizeof *count);
   if (!count || !*count || *count > prompt->max_tokens) return false;
   *tokens = (Tokens){take(rest, *count * sizeof(uint32_t)), *count, *count};
@@ -128,17 +128,17 @@ static bool take_predictions(Bytes *rest, uint32_t vocabulary, Reply *reply) {
   return predictions;
 }
 
-static bool take_reference(Arena *arena, Bytes rest, const Exam *exam, Reference *reference) {
+static bool take_reference(Arena *arena, Bytes rest, const TestSet *set, Reference *reference) {
   const Header *header = take(&rest, sizeof *header);
   if (!header) return false;
   Tokens stops = {take(&rest, header->stop_count * sizeof(uint32_t)), header->stop_count, header->stop_count};
-  *reference = reference_blank(arena, exam, (Stops){stops, header->has_stop_strings});
-  for (size_t i = 0; i < exam->prompt_count; i++)
-    if (!take_reply(&rest, &exam->passages.items[i], exam->vocabulary, &reference->replies[i].tokens))
+  *reference = reference_blank(arena, set, (Stops){stops, header->has_stop_strings});
+  for (size_t i = 0; i < set->prompt_count; i++)
+    if (!take_reply(&rest, &set->samples.items[i], set->vocabulary, &reference->replies[i].tokens))
       return false;
-  for (size_t i = 0; i < exam->passages.count; i++)
-    if (!take_predictions(&rest, exam->vocabulary, &reference->replies[i])) return false;
-  reference->whole_rows = take(&rest, whole_rows_size(exam));
+  for (size_t i = 0; i < set->samples.count; i++)
+    if (!take_predictions(&rest, set->vocabulary, &reference->replies[i])) return false;
+  reference->whole_rows = take(&rest, whole_rows_size(set));
   return stops.items && reference->whole_rows && !rest.count;
 }
 
@@ -160,8 +160,8 @@ static bool read_file(Arena *arena, const char *path, Bytes *bytes, Error *error
   return !cause || fail(error, "cannot read %s: %s", path, strerror(cause));
 }
 
-bool reference_load(Job *job, const char *path, const Exam *exam, Reference *reference, uint64_t *fingerprint,
-                    Error *error) {
+bool reference_load(Job *job, const char *path, const TestSet *set, Reference *reference,
+                    uint64_t *fingerprint, Error *error) {
   Bytes file = {0};
   if (!read_file(&job->arena, path, &file, error)) return false;
   if (!has_header(file)) return fail(error, "%s is not a reference that `ingotc verify` saved", path);
@@ -170,11 +170,11 @@ bool reference_load(Job *job, const char *path, const Exam *exam, Reference *ref
     return fail(error, "%s is a reference of version %u, and this ingotc reads version %d", path,
                 header.version, VERSION);
   if (header.checksum != checksum_of(file)) return fail(error, "%s is damaged: its checksum is wrong", path);
-  if (header.exam != exam_hash(exam))
+  if (header.set != test_set_hash(set))
     return fail(error,
                 "%s was saved for other prompts or text, or another tokenizer, template or context; "
                 "save a new one with --save-reference",
                 path);
   *fingerprint = header.model;
-  return take_reference(&job->arena, file, exam, reference) || fail(error, "%s is damaged", path);
+  return take_reference(&job->arena, file, set, reference) || fail(error, "%s is damaged", path);
 }

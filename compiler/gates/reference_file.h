@@ -1,4 +1,4 @@
-// A reference as a file, tied by hashes to the model and the exam that it came from.
+// A reference as a file, tied by hashes to the model and the test set that it came from.
 #pragma once
 
 #include "compiler/gates/reference.h"
@@ -9,6 +9,6 @@ bool model_fingerprint(const Interpreter *interpreter, uint64_t *fingerprint, Er
 bool reference_save(Job *job, const Reference *reference, uint64_t fingerprint, const char *path,
                     Error *error);
 
-// Refuses a file made for another exam. `*fingerprint` receives that of its model.
-bool reference_load(Job *job, const char *path, const Exam *exam, Reference *reference, uint64_t *fingerprint,
-                    Error *error);
+// Refuses a file made for another test set. `*fingerprint` receives that of its model.
+bool reference_load(Job *job, const char *path, const TestSet *set, Reference *reference,
+                    uint64_t *fingerprint, Error *error);

@@ -15,10 +15,10 @@ typedef struct {
   DevicePack pack;
   Recipe recipe; // zeros if there is no source
   TensorSource *source, *simulation;
-  Codec codec;
+  TextProcessor processor;
   Tokens simulated_stops;
   VerifySettings settings;
-  Exam exam;
+  TestSet set;
   Interpreter interpreter;
   Reference reference;
 } Run;
@@ -35,12 +35,12 @@ static bool open_source(Run *run, Error *error) {
   return field_check_keys(run->recipe.root, (const char *const[]){"verify", NULL}, false, error);
 }
 
-static bool prepare_exam(Run *run, uint32_t context, uint32_t vocab_size, Error *error) {
+static bool prepare_test_set(Run *run, uint32_t context, uint32_t vocab_size, Error *error) {
   if (run->options->text)
     document_set(run->recipe.root, "verify.text", json_string_nocheck(run->options->text), "--text");
   return verify_settings_read(field_get(run->recipe.root, "verify"), run->recipe.folder, &run->settings,
                               error) &&
-         exam_prepare(run->job, &run->settings, &run->codec, context, vocab_size, &run->exam, error);
+         test_set_prepare(run->job, &run->settings, &run->processor, context, vocab_size, &run->set, error);
 }
 
 static bool prepare_for_pack(Run *run, Error *error) {
@@ -57,8 +57,8 @@ static bool prepare_for_pack(Run *run, Error *error) {
   ingot_pack_section(pack, "META", &metadata, &size, NULL);
   const char *carried = metadata_find_text(metadata, size, PACK_KEY_VERIFY);
   if (carried && !verify_settings_read_carried(run->job, path, carried, &run->settings, error)) return false;
-  return device_codec(&run->pack, &run->codec, error) &&
-         prepare_exam(run, info->context, info->vocabulary_size, error);
+  return device_processor(&run->pack, &run->processor, error) &&
+         prepare_test_set(run, info->context, info->vocabulary_size, error);
 }
 
 static Stops stops_of(const TextAssets *assets) {
@@ -76,8 +76,8 @@ static bool prepare_for_simulation(Run *run, json_t *report, Error *error) {
   json_object_set_new(report, "quantization", json_string(model_format_names(&model)));
   run->settings = verify_settings_default(&run->job->arena, model_format_names(&model), assets.has_tokenizer);
   run->simulated_stops = stops_of(&assets).ids;
-  return codec_from_assets(&assets, &run->codec, error) &&
-         prepare_exam(run, run->recipe.context, run->recipe.model.vocab_size, error);
+  return processor_from_assets(&assets, &run->processor, error) &&
+         prepare_test_set(run, run->recipe.context, run->recipe.model.vocab_size, error);
 }
 
 static void ignore_note(void *user, const char *message) { (void)user, (void)message; }
@@ -89,8 +89,8 @@ static bool read_source_stops(Run *run, Stops *stops, Error *error) {
   static const char *const DISPENSABLE[] = {"chat_template", "tokenizer"};
   json_t *keys = job_keep(run->job, json_copy(run->recipe.root.value)), *own = run->recipe.root.value;
   for (size_t i = 0; !run->recipe.is_mlc && i < COUNT_OF(ADDED); i++) json_object_del(keys, ADDED[i]);
-  if (!run->codec.template_size) json_object_set_new(keys, "chat_template", json_string("none"));
-  if (!run->codec.has_tokenizer) json_object_set_new(keys, "tokenizer", json_string("none"));
+  if (!run->processor.template_size) json_object_set_new(keys, "chat_template", json_string("none"));
+  if (!run->processor.has_tokenizer) json_object_set_new(keys, "tokenizer", json_string("none"));
   Reporter reporter = run->job->reporter;
   run->job->reporter.note = ignore_note;
   run->recipe.root.value = keys;
@@ -109,8 +109,7 @@ static bool read_source_stops(Run *run, Stops *stops, Error *error) {
 static bool open_interpreter(Run *run, const TensorSource *source, Interpreter *interpreter, Error *error) {
   BackendOptions backend = recipe_backend_options(&run->recipe);
   backend.threads = run->options->threads;
-  return source &&
-         interpreter_open(&run->job->arena, &backend, source, run->exam.context, interpreter, error);
+  return source && interpreter_open(&run->job->arena, &backend, source, run->set.context, interpreter, error);
 }
 
 static bool same_ids(Tokens a, Tokens b) {
@@ -120,7 +119,7 @@ static bool same_ids(Tokens a, Tokens b) {
 static bool load_reference(Run *run, Stops stops, Error *error) {
   const char *path = run->options->saved_reference;
   uint64_t saved = 0, actual = 0;
-  if (!reference_load(run->job, path, &run->exam, &run->reference, &saved, error)) return false;
+  if (!reference_load(run->job, path, &run->set, &run->reference, &saved, error)) return false;
   if ((has_source(run) || stops.ids.count) && !same_ids(stops.ids, run->reference.stops.ids))
     return fail(error, "%s was saved with other stop tokens", path);
   if (!has_source(run)) return true;
@@ -140,30 +139,31 @@ static bool obtain_reference(Run *run, Error *error) {
   if (run->settings.stop_ids.count) stops.ids = run->settings.stop_ids;
   if (run->options->saved_reference) return load_reference(run, stops, error);
   if (output && !output_check(run->job, "the reference", output, error)) return false;
-  if (!reference_compute(run->job, &run->interpreter, &run->exam, stops, &run->reference, error))
-    return false;
+  if (!reference_compute(run->job, &run->interpreter, &run->set, stops, &run->reference, error)) return false;
   uint64_t fingerprint;
   return !output || (model_fingerprint(&run->interpreter, &fingerprint, error) &&
                      reference_save(run->job, &run->reference, fingerprint, output, error));
 }
 
-static bool judge(Run *run, Subject *subject, json_t *report, Error *error) {
-  Findings findings;
+static bool judge(Run *run, Candidate *candidate, json_t *report, Error *error) {
+  Metrics metrics;
   Thresholds thresholds = run->settings.thresholds;
-  if (!findings_gather(run->job, &run->reference, subject, thresholds.margin, &findings, error)) return false;
-  gates_judge(&(Evidence){run->job, &run->codec, &run->reference, &findings, subject->stop_ids, thresholds},
-              report);
+  if (!metrics_measure(run->job, &run->reference, candidate, thresholds.margin, &metrics, error))
+    return false;
+  gates_judge(
+      &(Evidence){run->job, &run->processor, &run->reference, &metrics, candidate->stop_ids, thresholds},
+      report);
   return true;
 }
 
 // The pack loads before the reference is computed, so that a missing device does not wait for that.
 static bool verify_pack(Run *run, json_t *report, Error *error) {
   if (!prepare_for_pack(run, error) ||
-      !device_load(&run->pack, run->options->choice, run->exam.context, error))
+      !device_load(&run->pack, run->options->choice, run->set.context, error))
     return false;
   json_object_set_new(report, "quantization", json_string(ingot_pack_describe(run->pack.pack)->quantization));
   if (!device_describe(&run->pack, report, error) || !obtain_reference(run, error)) return false;
-  return judge(run, subject_on_device(run->job, &run->pack), report, error);
+  return judge(run, candidate_on_device(run->job, &run->pack), report, error);
 }
 
 static bool verify_recipe(Run *run, json_t *report, Error *error) {
@@ -172,7 +172,7 @@ static bool verify_recipe(Run *run, json_t *report, Error *error) {
   run->simulation = simulation_open(&run->job->arena, &backend, run->source, error);
   Interpreter simulated;
   return open_interpreter(run, run->simulation, &simulated, error) &&
-         judge(run, subject_in_interpreter(run->job, &simulated, run->exam.vocabulary, run->simulated_stops),
+         judge(run, candidate_in_interpreter(run->job, &simulated, run->set.vocabulary, run->simulated_stops),
                report, error);
 }
 

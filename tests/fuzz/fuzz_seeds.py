@@ -113,12 +113,12 @@ def task_and_replies(match, expected, reply):
 
 
 def saved_reference():
-    """For the exam in fuzz/release.c: a prompt and a window of two tokens each, out of three."""
-    exam = 3
+    """For the test set in fuzz/release.c: a prompt and a window of two tokens each, out of three."""
+    test_set = 3
     for max_tokens in (2, 0):
         for data in (struct.pack("<2I", 1, 2), struct.pack("<I", max_tokens)):
-            exam = xxh3_64_intdigest(data, exam)
-    header = b"INGOTREF" + struct.pack("<IIQQQII", 1, 0, 0, 0, exam, 1, 0)
+            test_set = xxh3_64_intdigest(data, test_set)
+    header = b"INGOTREF" + struct.pack("<IIQQQII", 1, 0, 0, 0, test_set, 1, 0)
     stops_and_reply, prediction = struct.pack("<3I", 2, 1, 2), struct.pack("<128I130f", 2, 1, *[0] * 256)
     return header + stops_and_reply + 2 * prediction + bytes(8 * 3 * 2)
 

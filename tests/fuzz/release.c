@@ -78,14 +78,14 @@ static void write_reference(const char *data, size_t size) {
 static bool fuzz_reference(const char *data, size_t size) {
   write_reference(data, size);
   Tokens ids = {(uint32_t[]){1, 2}, 2};
-  Exam exam = {{(Passage[]){{.given = ids, 2}, {.given = ids}}, 2}, .prompt_count = 1, .vocabulary = 3};
+  TestSet set = {{(Sample[]){{.given = ids, 2}, {.given = ids}}, 2}, .prompt_count = 1, .vocabulary = 3};
   Job job = quiet_job();
   Reference reference;
   Error error = {""};
-  bool is_loaded = reference_load(&job, fuzz_arguments[0], &exam, &reference, &(uint64_t){0}, &error);
+  bool is_loaded = reference_load(&job, fuzz_arguments[0], &set, &reference, &(uint64_t){0}, &error);
   EXPECT(is_loaded || error.message[0]);
-  for (size_t passage = 0; is_loaded && passage < exam.passages.count; passage++) {
-    const Reply *reply = &reference.replies[passage];
+  for (size_t sample = 0; is_loaded && sample < set.samples.count; sample++) {
+    const Reply *reply = &reference.replies[sample];
     for (size_t i = 0; i < reply->tokens.count; i++)
       prediction_compare(&reply->predictions.items[i], (float[3]){0}, 3, reply->tokens.items[i]);
   }

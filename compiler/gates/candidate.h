@@ -11,16 +11,17 @@ typedef struct {
 } FreeRun;
 
 // An implementation embeds this as its first member.
-typedef struct Subject {
+typedef struct Candidate {
   Tokens stop_ids;
   // Delivers the logits of each span, as interpreter_run does.
-  bool (*score)(struct Subject *subject, const Span *spans, size_t count, Observer observer, Error *error);
+  bool (*score)(struct Candidate *candidate, const Span *spans, size_t count, Observer observer,
+                Error *error);
   // `forced` holds its choices when it was fed the `expected` tokens. A prompt that must stop is run to its
   // end.
-  bool (*run_freely)(struct Subject *subject, const Passage *prompt, Tokens expected, const uint32_t *forced,
-                     FreeRun *run, Error *error);
-} Subject;
+  bool (*run_freely)(struct Candidate *candidate, const Sample *prompt, Tokens expected,
+                     const uint32_t *forced, FreeRun *run, Error *error);
+} Candidate;
 
-Subject *subject_on_device(Job *job, const DevicePack *loaded);
-Subject *subject_in_interpreter(Job *job, const Interpreter *interpreter, uint32_t vocabulary,
-                                Tokens stop_ids);
+Candidate *candidate_on_device(Job *job, const DevicePack *loaded);
+Candidate *candidate_in_interpreter(Job *job, const Interpreter *interpreter, uint32_t vocabulary,
+                                    Tokens stop_ids);

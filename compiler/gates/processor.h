@@ -17,21 +17,25 @@ typedef struct {
   size_t template_size;
   const uint32_t *prefix; // what a raw text starts with
   size_t prefix_count;
-} Codec;
+} TextProcessor;
 
-bool codec_from_assets(const TextAssets *assets, Codec *codec, Error *error);
+bool processor_from_assets(const TextAssets *assets, TextProcessor *processor, Error *error);
 
 // Appends the ids of a text, adding none of its own.
-bool codec_encode(Arena *arena, const Codec *codec, const char *text, Tokens *tokens, Error *error);
+bool processor_encode(Arena *arena, const TextProcessor *processor, const char *text, Tokens *tokens,
+                      Error *error);
 
 // Appends the prompt for one user message, with thinking turned off.
-bool codec_encode_chat(Arena *arena, const Codec *codec, const char *message, Tokens *tokens, Error *error);
+bool processor_encode_chat(Arena *arena, const TextProcessor *processor, const char *message, Tokens *tokens,
+                           Error *error);
 
 // Appends the prefix and then `count` ids.
-void codec_append_raw(Arena *arena, const Codec *codec, const uint32_t *ids, size_t count, Tokens *tokens);
+void processor_append_raw(Arena *arena, const TextProcessor *processor, const uint32_t *ids, size_t count,
+                          Tokens *tokens);
 
 typedef LIST(Tokens) Windows;
 
 // Cuts a text into windows of at most `length` ids, each starting with the prefix. If they would hold more
 // than `most` ids in all, it keeps windows at even steps through the text.
-Windows codec_windows(Arena *arena, const Codec *codec, Tokens text, uint32_t length, uint32_t most);
+Windows processor_windows(Arena *arena, const TextProcessor *processor, Tokens text, uint32_t length,
+                          uint32_t most);

@@ -1,19 +1,19 @@
-#include "compiler/gates/subject.h"
+#include "compiler/gates/candidate.h"
 
 #include "compiler/base/numbers.h"
 
 enum { ROWS_AT_ONCE = 64 };
 
 typedef struct {
-  Subject subject;
+  Candidate candidate;
   Job *job;
   const DevicePack *pack;
   uint32_t vocab_size;
   float *logits; // [ROWS_AT_ONCE][vocab_size]
 } OnDevice;
 
-static bool score(Subject *subject, const Span *spans, size_t count, Observer observer, Error *error) {
-  OnDevice *self = (OnDevice *)subject;
+static bool score(Candidate *candidate, const Span *spans, size_t count, Observer observer, Error *error) {
+  OnDevice *self = (OnDevice *)candidate;
   uint64_t done = 0, total = 0;
   for (size_t i = 0; i < count; i++) total += spans[i].scored;
   for (size_t i = 0; i < count; i++) {
@@ -33,7 +33,7 @@ static bool score(Subject *subject, const Span *spans, size_t count, Observer ob
 
 typedef struct {
   Arena *arena;
-  const Passage *prompt;
+  const Sample *prompt;
   Tokens expected;
   FreeRun *run;
 } Listener;
@@ -50,16 +50,16 @@ static bool take_event(void *user, const ingot_event *event) {
 }
 
 // This goes through prefill, decoding and the sampler, as an app's request does; scoring uses other kernels.
-static bool run_freely(Subject *subject, const Passage *prompt, Tokens expected, const uint32_t *forced,
+static bool run_freely(Candidate *candidate, const Sample *prompt, Tokens expected, const uint32_t *forced,
                        FreeRun *run, Error *error) {
   (void)forced;
-  OnDevice *self = (OnDevice *)subject;
+  OnDevice *self = (OnDevice *)candidate;
   Listener listener = {&self->job->arena, prompt, expected, run};
   uint32_t steps = prompt->must_stop ? prompt->max_tokens : (uint32_t)expected.count;
   return device_reply_greedily(self->pack, prompt->given, steps, take_event, &listener, error);
 }
 
-Subject *subject_on_device(Job *job, const DevicePack *loaded) {
+Candidate *candidate_on_device(Job *job, const DevicePack *loaded) {
   const ingot_pack_info *pack = ingot_pack_describe(loaded->pack);
   OnDevice *self = NEW(&job->arena, OnDevice, 1);
   *self = (OnDevice){{.score = score, run_freely},
@@ -67,6 +67,6 @@ Subject *subject_on_device(Job *job, const DevicePack *loaded) {
                      loaded,
                      pack->vocabulary_size,
                      NEW(&job->arena, float, (size_t)ROWS_AT_ONCE * pack->vocabulary_size)};
-  tokens_append(&job->arena, &self->subject.stop_ids, pack->stop_tokens, pack->stop_token_count);
-  return &self->subject;
+  tokens_append(&job->arena, &self->candidate.stop_ids, pack->stop_tokens, pack->stop_token_count);
+  return &self->candidate;
 }

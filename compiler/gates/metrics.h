@@ -1,7 +1,7 @@
-// How a subject's answers differ from the reference's. No threshold but the margin enters here.
+// How a candidate's answers differ from the reference's. No threshold but the margin enters here.
 #pragma once
 
-#include "compiler/gates/subject.h"
+#include "compiler/gates/candidate.h"
 
 enum { SLICE_IDS = 128 };
 
@@ -10,17 +10,17 @@ typedef struct {
   uint32_t clear_steps, flips; // steps at or over the margin, and those of them where the choice differs
   FreeRun run;
   uint32_t agreed; // steps before the free run first differs, or either reply ends
-} PromptFindings;
+} PromptMetrics;
 
 typedef struct {
-  PromptFindings *prompts;
+  PromptMetrics *prompts;
   // Over the text.
   uint64_t positions;
   double kl, top1, perplexity, reference_perplexity;
   // The slice of the vocabulary whose logits are furthest off, and by how many standard deviations of a row.
   uint32_t worst_slice;
   double vocabulary_error;
-} Findings;
+} Metrics;
 
-bool findings_gather(Job *job, const Reference *reference, Subject *subject, double margin,
-                     Findings *findings, Error *error);
+bool metrics_measure(Job *job, const Reference *reference, Candidate *candidate, double margin,
+                     Metrics *metrics, Error *error);
