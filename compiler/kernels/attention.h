@@ -95,7 +95,7 @@ Value attention_partial_index(const Attention *attention, Value split, Value tok
 typedef struct {
   const Attention *attention;
   AttentionTask task;
-  Value *keys, *values; // variables
+  Variable *keys, *values;
 } SplitAttention;
 
 SplitAttention split_attention_begin(const Attention *attention, AttentionTask task);

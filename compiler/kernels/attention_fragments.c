@@ -14,16 +14,16 @@ typedef struct {
   Value subgroup, lane, g, t; // as in fragment.h
   QueryRow rows[2];           // g and g + 8
   Value *queries;             // A fragments, two for each chunk
-  Value *sums;          // variables. Column c of fragment i is element i % width of run 8 * (i / width) + c.
-  Value maxima, totals; // f32x2 variables. A lane's total covers only its own columns.
-  Array keys;           // u32x4 [octet of positions][chunk][lane]: two B fragments
-  Array values;         // u32x4 [step of 16 positions][pair of sums][lane]: two B fragments
+  Variable *sums;             // Column c of fragment i is element i % width of run 8 * (i / width) + c.
+  Variable maxima, totals;    // f32x2. A lane's total covers only its own columns.
+  Array keys;                 // u32x4 [octet of positions][chunk][lane]: two B fragments
+  Array values;               // u32x4 [step of 16 positions][pair of sums][lane]: two B fragments
 } Flash;
 
 // A subgroup's loads for the next block. A value job is one run of a lane's four positions in a step.
 typedef struct {
   uint32_t key_jobs, key_turns, value_jobs, value_turns, pieces; // `pieces` of eight runs in a head
-  Value *keys, *values;                                          // variables
+  Variable *keys, *values;
 } Incoming;
 
 static Value across_columns(KirOp op, Value values) {
@@ -50,10 +50,8 @@ static Incoming incoming_of(const Flash *flash) {
   in.value_jobs = block / 16 * in.pieces;
   in.key_turns = divide_up(in.key_jobs, flash->subgroups);
   in.value_turns = divide_up(in.value_jobs, flash->subgroups);
-  in.keys = VALUES(in.key_turns);
-  in.values = VALUES(4 * in.value_turns);
-  for (uint32_t i = 0; i < in.key_turns; i++) in.keys[i] = variable(filled(U32X4, 0));
-  for (uint32_t i = 0; i < 4 * in.value_turns; i++) in.values[i] = variable(filled(flash->run, 0));
+  in.keys = variables(in.key_turns, filled(U32X4, 0));
+  in.values = variables(4 * in.value_turns, filled(flash->run, 0));
   return in;
 }
 
@@ -120,7 +118,7 @@ static void update_softmax(const Flash *flash, Value *scores, uint32_t count) {
   set(flash->totals, mad(flash->totals, shrink, across_columns(KIR_ADD, totals)));
   for (uint32_t i = 0; i < 4 * flash->chunks; i++)
     set(flash->sums[i],
-        fragment_sum(flash->target, mul(fragment_values(flash->sums[i]), fragment_by_row(shrink))));
+        fragment_sum(flash->target, mul(fragment_values(value_of(flash->sums[i])), fragment_by_row(shrink))));
 }
 
 // Sixteen positions' values.
@@ -131,15 +129,16 @@ static void sum_values(const Flash *flash, uint32_t step, const Value weights[2]
   for (uint32_t pair = 0; pair < 2 * flash->chunks; pair++) {
     Value run = load(flash->values, (step * 2 * flash->chunks + pair) * 32);
     for (uint32_t half = 0; half < 2; half++) {
-      Value sum = flash->sums[2 * pair + half];
-      set(sum, fragment_multiply(flash->target, left, fragment_of_run(flash->target, run, half), sum));
+      Variable sum = flash->sums[2 * pair + half];
+      set(sum,
+          fragment_multiply(flash->target, left, fragment_of_run(flash->target, run, half), value_of(sum)));
     }
   }
 }
 
 static void finish(const Flash *flash) {
   uint32_t width = 2 * flash->run.lanes;
-  Value totals = lanes_reduce(KIR_ADD, 4, flash->totals);
+  Value totals = lanes_reduce(KIR_ADD, 4, value_of(flash->totals));
   for (uint32_t half = 0; half < 2; half++) {
     QueryRow row = flash->rows[half];
     Value scale = quot(1.0, part(totals, half));
@@ -172,7 +171,6 @@ Launch attention_fragments_kernel(Arena *arena, const KernelSpec *spec) {
                  .t = rem(lane, 4)};
   flash.task = attention_group_task(&flash.attention);
   flash.queries = VALUES(2 * flash.chunks);
-  flash.sums = VALUES(4 * flash.chunks);
   flash.keys = advance(shared_array(U32X4, plan.block * 4 * flash.chunks), lane);
   flash.values = advance(shared_array(U32X4, plan.block * 4 * flash.chunks), lane);
   return_if(negation(flash.task.active));
@@ -186,8 +184,7 @@ Launch attention_fragments_kernel(Arena *arena, const KernelSpec *spec) {
   load_queries(&flash);
   flash.maxima = variable(filled(F32X2, LEAST_MAXIMUM));
   flash.totals = variable(filled(F32X2, 0));
-  Value zeros = fragment_sum(flash.target, filled(F32X4, 0));
-  for (uint32_t i = 0; i < 4 * flash.chunks; i++) flash.sums[i] = variable(zeros);
+  flash.sums = variables(4 * flash.chunks, fragment_sum(flash.target, filled(F32X4, 0)));
   KIR_FOR (start, 0, flash.task.end, plan.block) {
     barrier();
     stage_block(&flash, &incoming);

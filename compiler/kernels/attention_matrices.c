@@ -12,7 +12,7 @@ typedef struct {
   Array weights; // f16x8 [row][block / 8 + 1], likewise
   Array factors; // f32x4 [row][n / 4], likewise: one number repeated along each row
   uint32_t score_stride, weight_stride;
-  Value *queries, *sums, maximum, total; // variables
+  Variable *queries, *sums, maximum, total;
 } Flash;
 
 typedef Array RowFinder(const Flash *flash, Value row);
@@ -73,7 +73,7 @@ static void score(const Flash *flash) {
     Value scores = filled(sum_type(flash), 0);
     for (uint32_t i = 0; i < flash->runs * 8 / flash->k; i++) {
       Value keys = block_matrix(flash, right_type(flash), value_of(position), i * flash->k, COLUMN_MAJOR);
-      scores = matrix_multiply_add(flash->queries[i], keys, scores);
+      scores = matrix_multiply_add(value_of(flash->queries[i]), keys, scores);
     }
     matrix_store(scores, advance(flash->scores, position / 4), flash->score_stride, ROW_MAJOR);
   }
@@ -83,8 +83,7 @@ static void update_softmax(const Flash *flash, const QueryRow *row, Value start)
   uint32_t quads = flash->attention.plan.block / 4;
   Value *scores = VALUES(quads), maxima = mul(filled(F32X4, 1), flash->maximum);
   for (uint32_t i = 0; i < quads; i++) {
-    Value positions =
-        add(start, vec4(value_of(4 * i), value_of(4 * i + 1), value_of(4 * i + 2), value_of(4 * i + 3)));
+    Value positions = add(start, vec4(4 * i, 4 * i + 1, 4 * i + 2, 4 * i + 3));
     scores[i] = choose(le(positions, row->position),
                        load(flash->scores, mad(flash->lane, flash->score_stride, i)), MASKED_SCORE);
     maxima = max(maxima, scores[i]);
@@ -124,13 +123,13 @@ static void sum_values(const Flash *flash) {
 static void finish(const Flash *flash, const QueryRow *row) {
   for (uint32_t i = 0; i < flash->runs * 8 / flash->n; i++) {
     barrier();
-    matrix_store(flash->sums[i], flash->scores, flash->score_stride, ROW_MAJOR);
+    matrix_store(value_of(flash->sums[i]), flash->scores, flash->score_stride, ROW_MAJOR);
     barrier();
     KIR_IF (lt(flash->lane, flash->m)) {
       KIR_FOR (quad, 0, flash->n / 4, 1) {
         Value sums = load(flash->scores, mad(flash->lane, flash->score_stride, quad));
         attention_store_quad(&flash->attention, &flash->task, row, add(quad, i * flash->n / 4), sums,
-                             flash->maximum, flash->total);
+                             value_of(flash->maximum), value_of(flash->total));
       }
     }
   }
@@ -160,8 +159,8 @@ Launch attention_matrices_kernel(Arena *arena, const KernelSpec *spec) {
   flash.scores = own_rows(&flash, F32X4, flash.score_stride);
   flash.weights = own_rows(&flash, U32X4, flash.weight_stride);
   flash.factors = own_rows(&flash, F32X4, flash.n / 4);
-  flash.queries = VALUES(flash.runs);
-  flash.sums = VALUES(flash.runs);
+  flash.queries = VARIABLES(flash.runs);
+  flash.sums = VARIABLES(flash.runs);
   return_if(negation(flash.task.active));
 
   QueryRow row = query_row(&flash.attention, &flash.task, add(flash.first_row, flash.lane));

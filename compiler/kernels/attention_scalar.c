@@ -12,7 +12,7 @@ typedef struct {
   Array block;                             // f16x4 [position][quads + 1]: keys, then values
   Array queries;                           // f32x4 [row][quads]
   Array weights;                           // f32 [row][position]
-  Value *maxima, *totals, *sums;           // variables
+  Variable *maxima, *totals, *sums;
 } Scalar;
 
 static Value block_quad(const Scalar *s, Value position, Value quad) {
@@ -50,14 +50,13 @@ static void stage_block(const Scalar *s, const Value *words) {
 }
 
 static void score(const Scalar *s, Value start, Value *scores) {
-  Value *dots = VALUES(s->own_rows);
-  for (uint32_t row = 0; row < s->own_rows; row++) dots[row] = variable(filled(F32X4, 0));
+  Variable *dots = variables(s->own_rows, filled(F32X4, 0));
   KIR_FOR (first, 0, s->quads, UNROLL) {
     Value keys[UNROLL];
     for (uint32_t i = 0; i < UNROLL; i++) keys[i] = block_quad(s, s->position, add(first, i));
     for (uint32_t row = 0; row < s->own_rows; row++) {
       Array query = advance(s->queries, mad(add(s->first_row, row), s->quads, first));
-      Value dot = dots[row];
+      Value dot = value_of(dots[row]);
       for (uint32_t i = 0; i < UNROLL; i++) dot = mad(keys[i], load(query, i), dot);
       set(dots[row], dot);
     }
@@ -65,7 +64,7 @@ static void score(const Scalar *s, Value start, Value *scores) {
   for (uint32_t row = 0; row < s->own_rows; row++) {
     Value visible =
         le(add(start, s->position), query_row(&s->attention, &s->task, add(s->first_row, row)).position);
-    scores[row] = choose(visible, sum_of_parts(dots[row]), MASKED_SCORE);
+    scores[row] = choose(visible, sum_of_parts(value_of(dots[row])), MASKED_SCORE);
   }
 }
 
@@ -112,14 +111,14 @@ static void sum_values(const Scalar *s) {
     for (uint32_t i = 0; i < s->own_quads * unroll; i++)
       values[i] = block_quad(s, add(first, i % unroll), min(add(s->lane, i / unroll * TEAM), s->quads - 1));
     for (uint32_t row = 0; row < s->own_rows; row++) {
-      Value weights[UNROLL], total = s->totals[row];
+      Value weights[UNROLL], total = value_of(s->totals[row]);
       for (uint32_t i = 0; i < unroll; i++) {
         weights[i] = load(row_weights(s, row), add(first, i));
         total = add(total, weights[i]);
       }
       set(s->totals[row], total);
       for (uint32_t quad = 0; quad < s->own_quads; quad++) {
-        Value sum = s->sums[row * s->own_quads + quad];
+        Value sum = value_of(s->sums[row * s->own_quads + quad]);
         for (uint32_t i = 0; i < unroll; i++) sum = mad(values[quad * unroll + i], weights[i], sum);
         set(s->sums[row * s->own_quads + quad], sum);
       }
@@ -133,7 +132,8 @@ static void finish(const Scalar *s) {
     QueryRow query = query_row(&s->attention, &s->task, add(s->first_row, row));
     Value quad = add(s->lane, i % s->own_quads * TEAM);
     query.live = both(query.live, lt(quad, s->quads));
-    attention_store_quad(&s->attention, &s->task, &query, quad, s->sums[i], s->maxima[row], s->totals[row]);
+    attention_store_quad(&s->attention, &s->task, &query, quad, value_of(s->sums[i]),
+                         value_of(s->maxima[row]), value_of(s->totals[row]));
   }
 }
 
@@ -142,9 +142,9 @@ static void declare_state(Scalar *s) {
   s->block = shared_array(U32X2, plan->block * (s->quads + 1));
   s->queries = shared_array(F32X4, plan->tile_rows * s->quads);
   s->weights = shared_array(F32, plan->tile_rows * plan->block);
-  s->maxima = VALUES(s->own_rows);
-  s->totals = VALUES(s->own_rows);
-  s->sums = VALUES(s->own_rows * s->own_quads);
+  s->maxima = VARIABLES(s->own_rows);
+  s->totals = VARIABLES(s->own_rows);
+  s->sums = VARIABLES(s->own_rows * s->own_quads);
   for (uint32_t row = 0; row < s->own_rows; row++) {
     s->maxima[row] = variable(LEAST_MAXIMUM);
     s->totals[row] = variable(0.0);

@@ -27,7 +27,7 @@ typedef struct {
   AttentionTask task;
   uint32_t squads, runs;
   Value squad, run, query[2];
-  Value maximum, total, sums[2]; // variables
+  Variable maximum, total, sums[2];
 } Short;
 
 static void attend_round(const Short *s, Value start) {

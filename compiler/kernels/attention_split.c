@@ -61,9 +61,8 @@ static void fetch_block(const SplitAttention *split, const Shape *shape, Value s
 SplitAttention split_attention_begin(const Attention *attention, AttentionTask task) {
   Shape shape = shape_of(attention);
   uint32_t key_count = shape.octets * shape.chunks, value_count = shape.turns * 4 * shape.steps;
-  SplitAttention split = {attention, task, VALUES(key_count), VALUES(value_count)};
-  for (uint32_t i = 0; i < key_count; i++) split.keys[i] = variable(filled(U32X4, 0));
-  for (uint32_t i = 0; i < value_count; i++) split.values[i] = variable(0);
+  SplitAttention split = {attention, task, variables(key_count, filled(U32X4, 0))};
+  split.values = variables(value_count, value_of(0));
   KIR_IF (task.active) fetch_block(&split, &shape, task.first);
   return split;
 }
@@ -99,11 +98,11 @@ typedef struct {
   Array maxima;  // f32 [subgroup][row]
   Array weights; // f16x2 [row][weight_stride]
   uint32_t weight_stride;
-  Value maximum, total, *sums; // variables; f32x4 sums for each turn
+  Variable maximum, total, *sums; // f32x4 sums for each turn
 } Run;
 
 // Another workgroup is still writing this token's row of the cache, so the resident kernel must not trust it.
-static Value unless_fresh(const Run *run, Value position, Value cached, Value fresh) {
+static Value unless_fresh(const Run *run, Value position, Variable cached, Value fresh) {
   if (!run->split->attention->inbox) return value_of(cached);
   return choose(lt(position, run->split->attention->step.position), cached, fresh);
 }
@@ -113,7 +112,7 @@ static Value fresh_run(const Run *run, uint32_t row, Value index) {
 }
 
 static Value upper_half(const Run *run, Value first, Value second) {
-  return fragment_a(run->target, vec4(first, second, value_of(0), value_of(0)));
+  return fragment_a(run->target, vec4(first, second, 0, 0));
 }
 
 // Row g's scores for positions 2t and 2t + 1 of an octet.
@@ -198,22 +197,21 @@ static void attend(const SplitAttention *split) {
                                  : query_array(attention, U32X4, &run.row);
   run.maximum = variable(LEAST_MAXIMUM);
   run.total = variable(0.0);
-  run.sums = VALUES(shape->turns);
-  for (uint32_t turn = 0; turn < shape->turns; turn++) run.sums[turn] = variable(filled(F32X4, 0));
+  run.sums = variables(shape->turns, filled(F32X4, 0));
 
-  Value start = variable(split->task.first);
+  Variable start = variable(split->task.first);
   KIR_LOOP () {
-    Value shrink = update_softmax(&run, start);
+    Value shrink = update_softmax(&run, value_of(start));
     for (uint32_t turn = 0; turn < shape->turns; turn++)
-      KIR_IF (lt(slice_of(shape, turn), shape->slices)) sum_values(&run, start, turn, shrink);
+      KIR_IF (lt(slice_of(shape, turn), shape->slices)) sum_values(&run, value_of(start), turn, shrink);
     set(start, add(start, attention->plan.block));
     break_if(ge(start, split->task.end));
-    fetch_block(split, shape, start);
+    fetch_block(split, shape, value_of(start));
   }
   for (uint32_t turn = 0; turn < shape->turns; turn++) {
     KIR_IF (lt(slice_of(shape, turn), shape->slices)) {
       attention_store_quad(attention, &split->task, &run.row, mad(slice_of(shape, turn), 4, shape->t),
-                           run.sums[turn], run.maximum, run.total);
+                           value_of(run.sums[turn]), value_of(run.maximum), value_of(run.total));
     }
   }
 }

@@ -49,7 +49,7 @@ static Value look_up(const KernelSpec *spec, Value thread, Value token) {
   const KernelEnv *env = spec->env;
   Projection table = projection_of(spec);
   Array weights = constants_from(env->hidden_stride + env->model->hidden_size);
-  Value share = variable(0.0);
+  Variable share = variable(0.0);
   KIR_FOR (index, thread, spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, THREADS) {
     Value quads[4];
     projection_load_row(&table, quot(token, STRIP_ROWS), token, index, env->draft->markov_rank, quads);
@@ -69,8 +69,8 @@ static Value confidence(const KernelEnv *env, Value thread, Value row, Value mar
   uint32_t hidden = env->model->hidden_size;
   Array state = advance(work_array(KIR_READ_ONLY, F32, env->residual), mul(row, env->hidden_stride));
   Array gains = constants_from(0), weights = constants_from(env->hidden_stride);
-  Value squares = variable(0.0);
-  Value products = variable(0.0);
+  Variable squares = variable(0.0);
+  Variable products = variable(0.0);
   KIR_FOR (column, thread, hidden, THREADS) {
     Value x = load(state, column);
     set(squares, mad(x, x, squares));

@@ -5,7 +5,7 @@ static bool emulated(const Target *target) { return target->arithmetic == ARITHM
 static Value from_words(const Target *target, KirType type, Value words) {
   if (emulated(target)) return words;
   Value matrix = filled(type, 0);
-  for (uint32_t i = 0; i < words->type.lanes; i++) {
+  for (uint32_t i = 0; i < type_of(words).lanes; i++) {
     Value pair = bitcast(F16X2, part(words, i));
     matrix = with_part(with_part(matrix, 2 * i, part(pair, 0)), 2 * i + 1, part(pair, 1));
   }
@@ -27,15 +27,13 @@ Value fragment_sum(const Target *target, Value values) {
   return matrix;
 }
 
-Value fragment_values(Value sum) {
-  sum = value_of(sum);
-  return vec4(part(sum, 0), part(sum, 1), part(sum, 2), part(sum, 3));
-}
+Value fragment_values(Value sum) { return vec4(part(sum, 0), part(sum, 1), part(sum, 2), part(sum, 3)); }
 
 Value fragment_by_row(Value pair) { return vec4(part(pair, 0), part(pair, 0), part(pair, 1), part(pair, 1)); }
 
 static Value multiply_by_shuffles(Value a, Value b, Value start) {
-  Value lane = built_in(KIR_LANE, 32), sum = variable(start);
+  Value lane = built_in(KIR_LANE, 32);
+  Variable sum = variable(start);
   KIR_FOR (t, 0, 4, 1) {
     Value rows = shuffle(a, add(bit_and(lane, 28), t)), products[4];
     for (uint32_t column = 0; column < 2; column++) {

@@ -15,7 +15,7 @@ typedef struct StagedGemm {
   uint32_t groups[2];
   Value thread, first_row, first_token;
   Array weights, inputs;
-  Value *sums; // variables
+  Variable *sums;
 } StagedGemm;
 
 typedef struct {

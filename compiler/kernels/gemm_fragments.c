@@ -16,7 +16,7 @@ typedef struct {
   Projection projection;
   Plan plan;
   Value lane, neighbour, split, first_strip, first_token;
-  Value *sums; // variables, by strip and then octet
+  Variable *sums; // by strip and then octet
 } Gemm;
 
 static Plan plan_gemm(const KernelSpec *spec) {
@@ -63,8 +63,8 @@ static void multiply_half(const Gemm *gemm, const Unit *units, const Value *runs
     for (uint32_t strip = 0; strip < gemm->plan.strips; strip++) {
       Value weights = fragment_of_weights(target, unit_weight_pair, &units[strip], step);
       for (uint32_t octet = 0; octet < gemm->plan.octets; octet++) {
-        Value sum = gemm->sums[strip * gemm->plan.octets + octet];
-        set(sum, fragment_multiply(target, weights, inputs[octet], sum));
+        Variable sum = gemm->sums[strip * gemm->plan.octets + octet];
+        set(sum, fragment_multiply(target, weights, inputs[octet], value_of(sum)));
       }
     }
   }
@@ -73,24 +73,26 @@ static void multiply_half(const Gemm *gemm, const Unit *units, const Value *runs
 // Weights are loaded a tile ahead, and inputs half a tile ahead.
 static void multiply(const Gemm *gemm) {
   uint32_t strips = gemm->plan.strips, octets = gemm->plan.octets;
-  Unit *carried_units = NEW(kir_arena(), Unit, strips), *units = NEW(kir_arena(), Unit, strips);
-  Unit *next_units = NEW(kir_arena(), Unit, strips);
-  Value *carried_runs = VALUES(octets), *later_runs = VALUES(octets), *next_runs = VALUES(octets);
-  fetch_runs(gemm, gemm->split, 0, carried_runs);
+  UnitVariable *carried_units = NEW(kir_arena(), UnitVariable, strips);
+  Unit *units = NEW(kir_arena(), Unit, strips), *next_units = NEW(kir_arena(), Unit, strips);
+  Variable *carried_runs = VARIABLES(octets);
+  Value *runs = VALUES(octets), *later_runs = VALUES(octets), *next_runs = VALUES(octets);
+  fetch_runs(gemm, gemm->split, 0, runs);
   for (uint32_t i = 0; i < strips; i++) carried_units[i] = unit_variable(fetch_unit(gemm, i, gemm->split));
-  for (uint32_t i = 0; i < octets; i++) carried_runs[i] = prefetch_variable(carried_runs[i]);
+  for (uint32_t i = 0; i < octets; i++) carried_runs[i] = prefetch_variable(runs[i]);
 
   KIR_FOR (tile, gemm->split, gemm->projection.matrix.tiles, gemm->plan.splits) {
     Value next = add(tile, gemm->plan.splits);
     for (uint32_t i = 0; i < strips; i++) {
-      units[i] = unit_current(carried_units[i]);
+      units[i] = unit_current(&carried_units[i]);
       next_units[i] = fetch_unit(gemm, i, next);
     }
     fetch_runs(gemm, tile, 1, later_runs);
-    multiply_half(gemm, units, carried_runs, 0);
+    for (uint32_t i = 0; i < octets; i++) runs[i] = value_of(carried_runs[i]);
+    multiply_half(gemm, units, runs, 0);
     fetch_runs(gemm, next, 0, next_runs);
     multiply_half(gemm, units, later_runs, 1);
-    for (uint32_t i = 0; i < strips; i++) unit_set(carried_units[i], next_units[i]);
+    for (uint32_t i = 0; i < strips; i++) unit_set(&carried_units[i], next_units[i]);
     for (uint32_t i = 0; i < octets; i++) set(carried_runs[i], next_runs[i]);
   }
 }
@@ -99,7 +101,7 @@ static void multiply(const Gemm *gemm) {
 static void gather_splits(const Gemm *gemm, Value *totals) {
   const Plan *plan = &gemm->plan;
   uint32_t count = plan->strips * plan->octets, per_split = plan->side_by_side * count * 32;
-  for (uint32_t i = 0; i < count; i++) totals[i] = fragment_values(gemm->sums[i]);
+  for (uint32_t i = 0; i < count; i++) totals[i] = fragment_values(value_of(gemm->sums[i]));
   if (plan->splits == 1) return;
   Array parked = advance(shared_array(F32X4, (plan->splits - 1) * per_split),
                          mad(gemm->neighbour, count * 32, gemm->lane));
@@ -147,9 +149,8 @@ Launch gemm_fragments_kernel(Arena *arena, const KernelSpec *spec) {
   return_if(ge(gemm.first_token, gemm.projection.step.rows));
 
   uint32_t count = plan.strips * plan.octets;
-  gemm.sums = VALUES(count);
-  Value zeros = fragment_sum(target, filled(F32X4, 0)), *totals = VALUES(count);
-  for (uint32_t i = 0; i < count; i++) gemm.sums[i] = variable(zeros);
+  gemm.sums = variables(count, fragment_sum(target, filled(F32X4, 0)));
+  Value *totals = VALUES(count);
   multiply(&gemm);
   gather_splits(&gemm, totals);
   finish(&gemm, totals);

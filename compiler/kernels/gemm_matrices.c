@@ -56,8 +56,8 @@ static void multiply(const StagedGemm *gemm) {
       Value left = matrix_load(matrix_type(KIR_MATRIX_A, m, k), advance(inputs, i * m * STRIDE + run), STRIDE,
                                ROW_MAJOR);
       for (uint32_t j = 0; j < grid.across; j++) {
-        Value sum = gemm->sums[i * grid.across + j];
-        set(sum, matrix_multiply_add(left, right[j], sum));
+        Variable sum = gemm->sums[i * grid.across + j];
+        set(sum, matrix_multiply_add(left, right[j], value_of(sum)));
       }
     }
   }
@@ -72,7 +72,7 @@ static void finish(const StagedGemm *gemm, const Grid *grid) {
   for (uint32_t i = 0; i < grid->down * grid->across; i++) {
     Value token = add(add(gemm->first_token, grid->token), i / grid->across * m);
     Value row = add(add(gemm->first_row, grid->row), i % grid->across * n);
-    matrix_store(gemm->sums[i], results, n / 4, ROW_MAJOR);
+    matrix_store(value_of(gemm->sums[i]), results, n / 4, ROW_MAJOR);
     barrier();
     KIR_FOR (index, built_in(KIR_LANE, target->subgroup_size), quads, target->subgroup_size) {
       Quad quad =
@@ -91,7 +91,7 @@ Launch gemm_matrices_kernel(Arena *arena, const KernelSpec *spec) {
   grid = grid_of(&gemm);
   gemm.weights = shared_array(U32X4, gemm.rows * STRIDE);
   gemm.inputs = shared_array(U32X4, gemm.tokens * STRIDE);
-  gemm.sums = VALUES(grid.down * grid.across);
+  gemm.sums = VARIABLES(grid.down * grid.across);
   for (uint32_t i = 0; i < grid.down * grid.across; i++)
     gemm.sums[i] = variable(filled(matrix_type(KIR_MATRIX_SUM, target->matrix_m, target->matrix_n), 0));
   staged_gemm_run(&gemm, &(StagedArithmetic){stage_unit, stage_run, multiply});

@@ -39,7 +39,7 @@ static void multiply(const StagedGemm *gemm) {
     for (uint32_t token = 0; token < tokens; token++) {
       Value x = load(inputs, token * grid_height(gemm) * STEP_QUADS);
       for (uint32_t quad = 0; quad < quads; quad++) {
-        Value sum = gemm->sums[token * quads + quad];
+        Value sum = value_of(gemm->sums[token * quads + quad]);
         for (uint32_t i = 0; i < 4; i++) sum = mad(by_column[4 * quad + i], part(x, i), sum);
         set(gemm->sums[token * quads + quad], sum);
       }
@@ -53,8 +53,7 @@ Launch gemm_scalar_kernel(Arena *arena, const KernelSpec *spec) {
   uint32_t tokens = gemm.tokens / grid_height(&gemm), quads = gemm.rows / GRID_ROWS;
   gemm.weights = shared_array(F32X4, STEP_QUADS * gemm.rows);
   gemm.inputs = shared_array(F32X4, STEP_QUADS * gemm.tokens);
-  gemm.sums = VALUES(tokens * quads);
-  for (uint32_t i = 0; i < tokens * quads; i++) gemm.sums[i] = variable(filled(F32X4, 0));
+  gemm.sums = variables(tokens * quads, filled(F32X4, 0));
   staged_gemm_run(&gemm, &(StagedArithmetic){stage_unit, stage_run, multiply});
 
   Value token = add(gemm.first_token, quot(gemm.thread, GRID_WIDTH));

@@ -48,15 +48,15 @@ void staged_gemm_run(const StagedGemm *gemm, const StagedArithmetic *arithmetic)
   uint32_t steps = gemm->projection.matrix.tiles * (TILE_COLUMNS / STEP_COLUMNS);
   uint32_t unit_turns = divide_up(gemm->rows, gemm->threads);
   uint32_t run_turns = divide_up(gemm->tokens * STEP_RUNS, gemm->threads);
-  Unit *units = NEW(kir_arena(), Unit, unit_turns);
-  Value *runs = VALUES(run_turns);
+  UnitVariable *units = NEW(kir_arena(), UnitVariable, unit_turns);
+  Variable *runs = VARIABLES(run_turns);
   for (uint32_t i = 0; i < unit_turns; i++) units[i] = unit_variable(fetch_unit(gemm, value_of(0), i));
   for (uint32_t i = 0; i < run_turns; i++) runs[i] = variable(fetch_run(gemm, value_of(0), i));
 
   KIR_FOR (step, 0, steps, 1) {
     for (uint32_t i = 0; i < unit_turns; i++) {
       Value index = add(gemm->thread, i * gemm->threads);
-      Unit unit = unit_current(units[i]);
+      Unit unit = unit_current(&units[i]);
       KIR_IF (lt(index, gemm->rows)) arithmetic->stage_unit(gemm, bit_and(index, ~1U), rem(index, 2), &unit);
     }
     for (uint32_t i = 0; i < run_turns; i++) {
@@ -66,7 +66,7 @@ void staged_gemm_run(const StagedGemm *gemm, const StagedArithmetic *arithmetic)
       }
     }
     Value next = min(add(step, 1), steps - 1);
-    for (uint32_t i = 0; i < unit_turns; i++) unit_set(units[i], fetch_unit(gemm, next, i));
+    for (uint32_t i = 0; i < unit_turns; i++) unit_set(&units[i], fetch_unit(gemm, next, i));
     for (uint32_t i = 0; i < run_turns; i++) set(runs[i], fetch_run(gemm, next, i));
     barrier();
     arithmetic->multiply(gemm);

@@ -23,7 +23,8 @@ Launch heads_kernel(Arena *arena, const KernelSpec *spec) {
   Array squares = shared_array(F32, threads);
   store(squares, thread, sum_of_parts(mul(values, values)));
   barrier();
-  Value total = variable(0.0), first = mul(quot(thread, head_quads), head_quads);
+  Variable total = variable(0.0);
+  Value first = mul(quot(thread, head_quads), head_quads);
   KIR_FOR (other, 0, head_quads, 1) set(total, add(total, load(squares, add(first, other))));
 
   Value normed =

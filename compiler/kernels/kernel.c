@@ -49,7 +49,7 @@ static Value combine(KirOp op, Array values, uint32_t count, uint32_t step) {
 static Value reduce_with_subgroups(uint32_t size, uint32_t threads, KirOp op, Value value) {
   uint32_t subgroups = threads / size;
   Value lane = built_in(KIR_LANE, size), own = subgroup_reduce(op, value);
-  Array partials = shared_array(value->type, subgroups);
+  Array partials = shared_array(type_of(value), subgroups);
   barrier();
   KIR_IF (eq(lane, 0)) store(partials, built_in(KIR_SUBGROUP, subgroups), own);
   barrier();
@@ -59,7 +59,7 @@ static Value reduce_with_subgroups(uint32_t size, uint32_t threads, KirOp op, Va
 
 // The same in less code, for a driver that is slow to compile loads.
 static Value combine_in_loop(KirOp op, Array values, uint32_t count, uint32_t step) {
-  Value result = variable(load(values, 0));
+  Variable result = variable(load(values, 0));
   KIR_FOR (index, step, count * step, step)
     set(result, kir_binary(op, value_of(result), load(values, index)));
   return value_of(result);
@@ -69,7 +69,7 @@ static Value reduce_through_memory(const Target *target, uint32_t threads, KirOp
   enum { WIDTH = 8 };
   Value (*join)(KirOp, Array, uint32_t, uint32_t) = target->solo_rows ? combine_in_loop : combine;
   Value thread = built_in(KIR_THREAD, threads);
-  Array partials = shared_array(value->type, threads);
+  Array partials = shared_array(type_of(value), threads);
   barrier();
   store(partials, thread, value);
   barrier();
@@ -87,18 +87,17 @@ Value group_reduce(const Target *target, uint32_t threads, KirOp op, Value value
 }
 
 Value lanes_reduce(KirOp op, uint32_t width, Value value) {
-  value = value_of(value);
   for (uint32_t mask = 1; mask < width; mask *= 2) value = kir_binary(op, value, shuffle_xor(value, mask));
   return value;
 }
 
-Value prefetch_variable(Value first_words) { return variable(bit_xor(first_words, in_register(0))); }
+Variable prefetch_variable(Value first_words) { return variable(bit_xor(first_words, in_register(0))); }
 
 Value zero_after(Value value) { return bit_and(bitcast(U32, part(value, 0)), in_register(0)); }
 
 Value sum_of_parts(Value vector) {
   Value sum = part(vector, 0);
-  for (uint32_t i = 1; i < vector->type.lanes; i++) sum = add(sum, part(vector, i));
+  for (uint32_t i = 1; i < type_of(vector).lanes; i++) sum = add(sum, part(vector, i));
   return sum;
 }
 

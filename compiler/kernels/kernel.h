@@ -131,7 +131,7 @@ Value lanes_reduce(KirOp op, uint32_t width, Value value);
 
 // A variable for words that are loaded one turn of a loop before their use. If its every value came straight
 // from a load, drivers would merge those loads at the top of the loop, where they would no longer be early.
-Value prefetch_variable(Value first_words);
+Variable prefetch_variable(Value first_words);
 
 // A zero that is not known until `value` is, which holds back any address that it is added to.
 Value zero_after(Value value);

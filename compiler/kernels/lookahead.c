@@ -12,13 +12,12 @@ uint32_t lookahead_rounds(const Lookahead *ahead, uint32_t kib) {
 
 Lookahead lookahead_begin(const Target *target, uint32_t threads, uint32_t most_kib) {
   Lookahead ahead = {target, threads, .sink = variable(0)};
-  ahead.words = VALUES(lookahead_rounds(&ahead, most_kib));
-  for (uint32_t i = 0; i < lookahead_rounds(&ahead, most_kib); i++) ahead.words[i] = variable(0);
+  ahead.words = variables(lookahead_rounds(&ahead, most_kib), value_of(0));
   return ahead;
 }
 
 void lookahead_finish(const Lookahead *ahead, uint32_t offset) {
-  KIR_IF (ne(zero_after(ahead->sink), 0)) store(work_array(KIR_READ_WRITE, U32, offset), 0, 0);
+  KIR_IF (ne(zero_after(value_of(ahead->sink)), 0)) store(work_array(KIR_READ_WRITE, U32, offset), 0, 0);
 }
 
 uint32_t lookahead_add(Lookahead *ahead, const Projection *projection, Value first_strip, uint32_t strips) {
@@ -45,7 +44,7 @@ void lookahead_touch(Lookahead *ahead, uint32_t end, Value progress) {
     uint32_t round = ahead->cursor;
     for (; round >= span_rounds(ahead, span); span++) round -= span_rounds(ahead, span);
     Value step = min(add(add(span->start, own), round * ahead->threads * SECTOR_STEPS), span->last);
-    Value word = ahead->words[ahead->unread++];
+    Variable word = ahead->words[ahead->unread++];
     set(word, load(buffer_array(span->binding, KIR_READ_WRITE, U32, 0), mul(step, 4)));
   }
   barrier(); // drivers move loads down towards their uses, but not past this
@@ -53,7 +52,7 @@ void lookahead_touch(Lookahead *ahead, uint32_t end, Value progress) {
 
 void lookahead_collect(Lookahead *ahead) {
   for (; ahead->unread; ahead->unread--) {
-    Value word = ahead->words[ahead->unread - 1];
+    Variable word = ahead->words[ahead->unread - 1];
     set(ahead->sink, bit_or(ahead->sink, word));
     set(word, 0); // frees its register on paths that skip the next touch
   }

@@ -19,9 +19,9 @@ typedef struct {
   Span spans[LOOKAHEAD_SPANS];
   uint32_t span_count;
   uint32_t cursor; // in rounds, in each of which every invocation reads one word
-  Value *words;    // variables
+  Variable *words;
   uint32_t unread; // how many of them hold words that have not been collected
-  Value sink;      // a variable that depends on every word, so that the driver keeps the loads
+  Variable sink;   // depends on every word, so that the driver keeps the loads
 } Lookahead;
 
 // At most `most_kib` may be touched between two collections.

@@ -25,18 +25,17 @@ void mailbox_send_quad(const Mailbox *box, Value index, Value quad) {
 
 void mailbox_receive(const Mailbox *box, Value needed, const Value *indices, uint32_t count, Value *pairs) {
   Array *sources = NEW(kir_arena(), Array, count);
-  for (uint32_t i = 0; i < count; i++) {
-    sources[i] = words_of(box, indices[i]);
-    pairs[i] = variable(filled(U32X2, 0));
-  }
-  Value checked = choose(needed, TAG_MASK, 0), spins = variable(0);
+  Variable *received = variables(count, filled(U32X2, 0));
+  for (uint32_t i = 0; i < count; i++) sources[i] = words_of(box, indices[i]);
+  Value checked = choose(needed, TAG_MASK, 0);
+  Variable spins = variable(0);
   KIR_LOOP () {
     Value *words = VALUES(count), wrong = value_of(0);
     for (uint32_t i = 0; i < count; i++) {
       words[i] = bit_xor(vec2(relaxed_load(sources[i], 0), relaxed_load(sources[i], RUN)), box->tag);
       wrong = bit_or(wrong, bit_or(part(words[i], 0), part(words[i], 1)));
     }
-    for (uint32_t i = 0; i < count; i++) set(pairs[i], words[i]);
+    for (uint32_t i = 0; i < count; i++) set(received[i], words[i]);
     break_if(eq(bit_and(wrong, checked), 0));
     set(spins, add(spins, 1));
     break_if(gt(spins, box->patience));
@@ -46,5 +45,5 @@ void mailbox_receive(const Mailbox *box, Value needed, const Value *indices, uin
                   (uint32_t)PACK_ROUND_TIMED_OUT);
     set(box->patience, 0);
   }
-  for (uint32_t i = 0; i < count; i++) pairs[i] = bitcast(F32X2, pairs[i]);
+  for (uint32_t i = 0; i < count; i++) pairs[i] = bitcast(F32X2, received[i]);
 }

@@ -13,7 +13,7 @@ enum { MAILBOX_MOST_LAYERS = 254 };
 typedef struct {
   uint32_t offset; // bytes, in the work buffer
   Value tag;
-  Value patience; // a variable: the spins left to this invocation for one wait, which is 0 after a time-out
+  Variable patience; // the spins left to this invocation for one wait, which is 0 after a time-out
 } Mailbox;
 
 uint32_t mailbox_bytes(uint32_t pairs);

@@ -23,11 +23,8 @@ void matvec_begin(Matvec *matvec) {
 
   bool fragments = uses_fragments(target_of(matvec));
   uint32_t copies = fragments ? 1 : matvec->rows;
-  matvec->sums = VALUES(matvec->strips * copies);
-  matvec->squares = VALUES(copies);
-  for (uint32_t i = 0; i < matvec->strips * copies; i++)
-    matvec->sums[i] = variable(filled(fragments ? F32X4 : F32X2, 0));
-  for (uint32_t i = 0; i < copies; i++) matvec->squares[i] = variable(0.0);
+  matvec->sums = variables(matvec->strips * copies, filled(fragments ? F32X4 : F32X2, 0));
+  matvec->squares = variables(copies, value_of(0.0));
 }
 
 Value matvec_tile(const Matvec *matvec, Value turn) { return mad(turn, matvec->teams, matvec->team); }
@@ -61,10 +58,10 @@ static void deposit_scalars(const Matvec *matvec, const Meeting *meeting) {
   for (uint32_t row = 0; row < matvec->rows; row++) {
     Value *pairs = VALUES(matvec->strips);
     for (uint32_t strip = 0; strip < matvec->strips; strip++) {
-      pairs[strip] = matvec->sums[strip * matvec->rows + row];
+      pairs[strip] = value_of(matvec->sums[strip * matvec->rows + row]);
       if (shuffles) pairs[strip] = lanes_reduce(KIR_ADD, 4, pairs[strip]);
     }
-    Value squares = shuffles ? lanes_reduce(KIR_ADD, 4, matvec->squares[row]) : matvec->squares[row];
+    Value squares = lanes_reduce(KIR_ADD, shuffles ? 4 : 1, value_of(matvec->squares[row]));
     KIR_IF (writes) {
       for (uint32_t strip = 0; strip < matvec->strips; strip++)
         store_pair(matvec, meeting, slot, value_of(row), strip, pairs[strip]);
@@ -78,7 +75,7 @@ static void deposit_scalars(const Matvec *matvec, const Meeting *meeting) {
 static void deposit_fragments(const Matvec *matvec, const Meeting *meeting) {
   Value column = rem(matvec->lane, 4), *pairs = VALUES(2 * matvec->strips);
   for (uint32_t strip = 0; strip < matvec->strips; strip++) {
-    Value sums = matvec->sums[strip], *both_rows = &pairs[2 * strip];
+    Value sums = value_of(matvec->sums[strip]), *both_rows = &pairs[2 * strip];
     for (uint32_t i = 0; i < 2; i++) both_rows[i] = vec2(part(sums, i), part(sums, i + 2));
     if (matvec->rows == 1) both_rows[0] = lanes_reduce(KIR_ADD, 4, add(both_rows[0], both_rows[1]));
   }

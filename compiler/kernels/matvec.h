@@ -15,9 +15,9 @@ typedef struct {
   uint32_t rows, threads, strips; // `strips` for each workgroup
   uint32_t teams, turns;          // `turns` is the tiles for each team
   Value thread, team, lane, first_strip;
-  Value first_row; // of the residual stream
-  Value *sums;     // variables. Scalar: f32x2 for each strip and row. Fragments: f32x4 for each strip.
-  Value *squares;  // variables, for the norm. Scalar: one for each row. Fragments: one.
+  Value first_row;   // of the residual stream
+  Variable *sums;    // Scalar: f32x2 for each strip and row. Fragments: f32x4 for each strip.
+  Variable *squares; // for the norm. Scalar: one for each row. Fragments: one.
   Quad quad;
 } Matvec;
 

@@ -36,26 +36,28 @@ void projection_load_row(const Projection *table, Value strip, Value row, Value 
       projection_load(table, strip, quot(index, 4), mad(quot(rem(row, STRIP_ROWS), 2), 4, rem(index, 4)));
   for (uint32_t i = 0; i < 4; i++) {
     Value quad = choose(eq(rem(row, 2), 0), unit_quad(&unit, 0, 4 * i), unit_quad(&unit, 1, 4 * i));
-    Value places = vec4(value_of(4 * i), value_of(4 * i + 1), value_of(4 * i + 2), value_of(4 * i + 3));
+    Value places = vec4(4 * i, 4 * i + 1, 4 * i + 2, 4 * i + 3);
     quads[i] = choose(lt(add(mul(index, UNIT_COLUMNS), places), columns), quad, 0);
   }
 }
 
-Unit unit_variable(Unit initial) {
+UnitVariable unit_variable(Unit initial) {
+  UnitVariable carried = {initial};
   for (size_t i = 0; i < UNIT_PARTS; i++)
-    if (initial.parts[i]) initial.parts[i] = prefetch_variable(initial.parts[i]);
-  return initial;
+    if (initial.parts[i]) carried.parts[i] = prefetch_variable(initial.parts[i]);
+  return carried;
 }
 
-Unit unit_current(Unit variables) {
+Unit unit_current(const UnitVariable *carried) {
+  Unit unit = carried->initial;
   for (size_t i = 0; i < UNIT_PARTS; i++)
-    if (variables.parts[i]) variables.parts[i] = value_of(variables.parts[i]);
-  return variables;
+    if (unit.parts[i]) unit.parts[i] = value_of(carried->parts[i]);
+  return unit;
 }
 
-void unit_set(Unit variables, Unit value) {
+void unit_set(const UnitVariable *carried, Unit value) {
   for (size_t i = 0; i < UNIT_PARTS; i++)
-    if (value.parts[i]) set(variables.parts[i], value.parts[i]);
+    if (value.parts[i]) set(carried->parts[i], value.parts[i]);
 }
 
 uint32_t cache_row_bytes(const KernelEnv *env) { return 2 * env->model->kv_heads * env->head_stride * 2; }

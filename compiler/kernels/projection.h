@@ -26,9 +26,14 @@ void projection_load_row(const Projection *table, Value strip, Value row, Value 
                          Value quads[4]);
 
 // A unit in variables, for carrying round a loop.
-Unit unit_variable(Unit initial);
-Unit unit_current(Unit variables);
-void unit_set(Unit variables, Unit value);
+typedef struct {
+  Unit initial;
+  Variable parts[UNIT_PARTS];
+} UnitVariable;
+
+UnitVariable unit_variable(Unit initial);
+Unit unit_current(const UnitVariable *carried);
+void unit_set(const UnitVariable *carried, Unit value);
 
 // Results are finished four at a time: rows `row` to `row` + 3 of the product, for one token.
 typedef struct {

@@ -184,7 +184,7 @@ static void run_layer(Layer *layer) {
 }
 
 static void describe_layer(Layer *layer, const KernelSpec *spec, const Projection *first, Value index,
-                           Value patience, const Lookahead *ahead) {
+                           Variable patience, const Lookahead *ahead) {
   const Target *target = spec->env->target;
   const LayerShape *shape = spec->layer;
   *layer = (Layer){spec->env, built_in(KIR_GROUP_X, target->resident_groups)};
@@ -242,7 +242,7 @@ Launch resident_kernel(Arena *arena, const KernelSpec *spec) {
   const Target *target = spec->env->target;
   kir_begin(arena, target->resident_threads);
   Projection first = projection_of(spec);
-  Value patience = variable(target->resident_patience);
+  Variable patience = variable(target->resident_patience);
   uint32_t most_kib = target->ahead_qkv_kib + target->ahead_attention_kib;
   for (size_t which = 0; which < LAYER_MATRICES; which++)
     most_kib = larger(most_kib, burst_kib(target, which));

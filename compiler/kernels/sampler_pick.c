@@ -14,7 +14,7 @@ typedef struct {
   Value thread, top;
 } Pick;
 
-static Value reduce(const Pick *pick, KirOp op, Value value) {
+static Value reduce(const Pick *pick, KirOp op, Variable value) {
   return group_reduce(pick->env->target, pick->threads, op, value_of(value));
 }
 
@@ -43,18 +43,26 @@ static void visit_tokens(const Pick *pick, Value floor, Visitor *visit, void *st
 
 static void add_mass(const Pick *pick, void *state, Value included, Value token, Value level) {
   (void)token;
-  Value mass = state;
+  Variable mass = *(Variable *)state;
   set(mass, add(mass, choose(included, exp2_of(sub(level, pick->top)), 0.0)));
 }
 
 static Value mass_from(const Pick *pick, Value floor) {
-  Value mass = variable(0.0);
-  visit_tokens(pick, floor, add_mass, mass);
+  Variable mass = variable(0.0);
+  visit_tokens(pick, floor, add_mass, &mass);
   return reduce(pick, KIR_ADD, mass);
 }
 
-static void keep_better(const Choice *best, Choice other) {
-  Choice better = choice_better(*best, other);
+typedef struct {
+  Variable score, token;
+} BestChoice;
+
+static Choice best_so_far(const BestChoice *best) {
+  return (Choice){value_of(best->score), value_of(best->token)};
+}
+
+static void keep_better(const BestChoice *best, Choice other) {
+  Choice better = choice_better(best_so_far(best), other);
   set(best->score, better.score);
   set(best->token, better.token);
 }
@@ -64,16 +72,16 @@ static void consider(const Pick *pick, void *state, Value included, Value token,
   keep_better(state, (Choice){choose(included, load(pick->candidates.scores, token), BANNED_LEVEL), token});
 }
 
-static Choice no_choice(void) {
-  Value score = variable(BANNED_LEVEL);
-  Value token = variable(UINT32_MAX);
-  return (Choice){score, token};
+static BestChoice no_choice(void) {
+  Variable score = variable(BANNED_LEVEL);
+  Variable token = variable(UINT32_MAX);
+  return (BestChoice){score, token};
 }
 
 static Value draw_from(const Pick *pick, Value floor) {
-  Choice best = no_choice();
+  BestChoice best = no_choice();
   visit_tokens(pick, floor, consider, &best);
-  return choice_best_in_group(pick->env->target, pick->threads, best).token;
+  return choice_best_in_group(pick->env->target, pick->threads, best_so_far(&best)).token;
 }
 
 // An unsigned number that orders as the float does, and back.
@@ -91,9 +99,10 @@ static Value just_above(Value level) { return max(level_of(add(key_of(level), 1)
 
 // The k-th highest of the chunks' top levels: at least k tokens reach it, and usually few more.
 static Value floor_under_top_k(const Pick *pick, Value k) {
-  Value floor = variable(BANNED_LEVEL);
+  Variable floor = variable(BANNED_LEVEL);
   KIR_FOR (chunk, pick->thread, pick->candidates.chunks, pick->threads) {
-    Value own = summary_part(pick, chunk, SUMMARY_TOP_LEVEL), rank = variable(0);
+    Value own = summary_part(pick, chunk, SUMMARY_TOP_LEVEL);
+    Variable rank = variable(0);
     KIR_FOR (other, 0, pick->candidates.chunks, 1) {
       set(rank, add(rank, choose(ge(summary_part(pick, other, SUMMARY_TOP_LEVEL), own), 1, 0)));
     }
@@ -104,7 +113,8 @@ static Value floor_under_top_k(const Pick *pick, Value k) {
 
 typedef struct {
   Array counts;
-  Value prefix, shift; // the key's digits found so far, and where the next one is
+  Variable prefix; // the key's digits found so far
+  Value shift;     // where the next one is
 } Histogram;
 
 static void count_digit(const Pick *pick, void *state, Value included, Value token, Value level) {
@@ -117,7 +127,8 @@ static void count_digit(const Pick *pick, void *state, Value included, Value tok
 
 // The k-th highest level, found a digit of its key at a time.
 static Value top_k_level(const Pick *pick, Value k) {
-  Value floor = floor_under_top_k(pick, k), wanted = variable(k);
+  Value floor = floor_under_top_k(pick, k);
+  Variable wanted = variable(k);
   Histogram histogram = {shared_array(U32, DIGITS)};
   histogram.prefix = variable(0);
   KIR_FOR (known_bits, 0, 32, DIGIT_BITS) {
@@ -127,7 +138,7 @@ static Value top_k_level(const Pick *pick, Value k) {
     barrier();
     visit_tokens(pick, floor, count_digit, &histogram);
     barrier();
-    Value digit = variable(DIGITS - 1);
+    Variable digit = variable(DIGITS - 1);
     KIR_LOOP () {
       Value count = load(histogram.counts, digit);
       break_if(either(ge(count, wanted), eq(digit, 0)));
@@ -140,7 +151,7 @@ static Value top_k_level(const Pick *pick, Value k) {
 }
 
 static Value whole_mass(const Pick *pick) {
-  Value mass = variable(0.0);
+  Variable mass = variable(0.0);
   KIR_FOR (chunk, pick->thread, pick->candidates.chunks, pick->threads) {
     Value share = exp2_of(sub(summary_part(pick, chunk, SUMMARY_TOP_LEVEL), pick->top));
     set(mass, mad(summary_part(pick, chunk, SUMMARY_MASS), share, mass));
@@ -149,21 +160,21 @@ static Value whole_mass(const Pick *pick) {
 }
 
 // Redraws `token` until the filters accept it.
-static void apply_filters(const Pick *pick, Value token) {
+static void apply_filters(const Pick *pick, Variable token) {
   Value top_k = control_word(CONTROL_TOP_K), top_p = sampler_setting(CONTROL_TOP_P),
         min_p = sampler_setting(CONTROL_MIN_P);
-  Value floor = variable(BANNED_LEVEL);
-  Value total = variable(whole_mass(pick));
+  Variable floor = variable(BANNED_LEVEL);
+  Variable total = variable(whole_mass(pick));
   KIR_IF (both(gt(top_k, 0), lt(top_k, pick->env->model->vocab_size))) {
     set(floor, top_k_level(pick, top_k));
     set(total, mass_from(pick, value_of(floor)));
   }
   KIR_IF (gt(min_p, 0.0)) set(floor, max(floor, add(pick->top, min(log2_of(min_p), 0.0))));
 
-  Value draws = variable(0);
+  Variable draws = variable(0);
   KIR_LOOP () {
-    Value level = load(pick->candidates.levels, token), higher = just_above(level),
-          mass_above = variable(0.0);
+    Value level = load(pick->candidates.levels, token), higher = just_above(level);
+    Variable mass_above = variable(0.0);
     KIR_IF (both(ge(level, floor), lt(top_p, 1.0))) set(mass_above, mass_from(pick, higher));
     Value accepted = either(ge(level, pick->top), both(ge(level, floor), lt(mass_above, mul(top_p, total))));
     break_if(accepted);
@@ -173,13 +184,13 @@ static void apply_filters(const Pick *pick, Value token) {
 }
 
 Choice best_candidate(const KernelEnv *env, uint32_t threads, Candidates candidates) {
-  Choice best = no_choice();
+  BestChoice best = no_choice();
   KIR_FOR (chunk, thread_index(env->target, threads), candidates.chunks, threads) {
     Value summary = load(candidates.summaries, chunk);
     keep_better(&best,
                 (Choice){bitcast(F32, part(summary, SUMMARY_BEST_SCORE)), part(summary, SUMMARY_BEST_TOKEN)});
   }
-  return choice_best_in_group(env->target, threads, best);
+  return choice_best_in_group(env->target, threads, best_so_far(&best));
 }
 
 Launch sampler_pick_kernel(Arena *arena, const KernelSpec *spec) {
@@ -191,8 +202,8 @@ Launch sampler_pick_kernel(Arena *arena, const KernelSpec *spec) {
   pick.candidates = candidates_at(env, KIR_READ_ONLY, spec->input, row);
   pick.thread = thread_index(env->target, pick.threads);
 
-  Value top = variable(BANNED_LEVEL);
-  Value broken = variable(0);
+  Variable top = variable(BANNED_LEVEL);
+  Variable broken = variable(0);
   KIR_FOR (chunk, pick.thread, pick.candidates.chunks, pick.threads) {
     set(top, max(top, summary_part(&pick, chunk, SUMMARY_TOP_LEVEL)));
     set(broken, choose(gt(summary_part(&pick, chunk, SUMMARY_MASS), 0.0), broken, 1));
@@ -201,7 +212,7 @@ Launch sampler_pick_kernel(Arena *arena, const KernelSpec *spec) {
   Value status = choose(gt(best.score, BANNED_LEVEL), (uint32_t)PACK_ROUND_OK, (uint32_t)PACK_ROUND_NO_TOKEN);
   status = choose(eq(reduce(&pick, KIR_MAX, broken), 0), status, (uint32_t)PACK_ROUND_NOT_FINITE);
 
-  Value token = variable(best.token);
+  Variable token = variable(best.token);
   KIR_IF (both(eq(status, (uint32_t)PACK_ROUND_OK), negation(sampler_is_greedy()))) {
     pick.top = reduce(&pick, KIR_MAX, top);
     apply_filters(&pick, token);

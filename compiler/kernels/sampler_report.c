@@ -54,7 +54,7 @@ Launch sampler_accept_kernel(Arena *arena, const KernelSpec *spec) {
   kir_begin(arena, THREADS);
   KIR_IF (eq(built_in(KIR_THREAD, THREADS), 0)) {
     Round round = round_load();
-    Value count = variable(0);
+    Variable count = variable(0);
     KIR_LOOP () {
       Value pick = load(sampler_picks(), count), token = part(pick, 0);
       break_if(ne(unless_faulted(&round, part(pick, 1)), (uint32_t)PACK_ROUND_OK));

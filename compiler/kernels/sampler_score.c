@@ -75,7 +75,7 @@ static Value is_banned(const KernelEnv *env, Value mode, Value row, Value token)
 }
 
 // Each token's uses so far, with the drafts up to `row`.
-static void count_uses(const KernelEnv *env, Value row, const Value *tokens, Value *counts) {
+static void count_uses(const KernelEnv *env, Value row, const Value *tokens, Variable *counts) {
   for (uint32_t i = 0; i < OWN_TOKENS; i++)
     counts[i] = variable(load(work_array(KIR_READ_ONLY, U32, env->counts), tokens[i]));
   KIR_FOR (draft, 0, row, 1) {
@@ -99,7 +99,8 @@ Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
       add(control_word(CONTROL_POSITION), choose(eq(mode, (uint32_t)SAMPLE_NEXT), rows, add(row, 1))));
   Value scale = choose(greedy, 1.0, quot(LOG2_E, sampler_setting(CONTROL_TEMPERATURE)));
 
-  Value slots[OWN_TOKENS], tokens[OWN_TOKENS], logits[OWN_TOKENS], counts[OWN_TOKENS];
+  Value slots[OWN_TOKENS], tokens[OWN_TOKENS], logits[OWN_TOKENS];
+  Variable counts[OWN_TOKENS];
   for (uint32_t i = 0; i < OWN_TOKENS; i++) {
     slots[i] = mad(chunk, SAMPLER_CHUNK, add(thread, i * THREADS));
     tokens[i] = min(slots[i], env->model->vocab_size - 1);

@@ -73,7 +73,7 @@ static Value check_matrices(const Target *target, Value thread) {
                  n / 4, ROW_MAJOR);
   }
   barrier();
-  Value sum = variable(0);
+  Variable sum = variable(0);
   KIR_FOR (quad, thread, m * n / 4, THREADS) {
     for (uint32_t i = 0; i < 4; i++)
       set(sum, add(sum, fingerprint_of(part(load(product, quad), i), mad(quad, 4, i))));

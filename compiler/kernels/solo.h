@@ -22,7 +22,7 @@ AttentionPlan solo_attention_plan(const KernelEnv *env);
 uint32_t solo_attention_splits(const KernelEnv *env);
 
 // `values[index]`, which lets a loop visit what is held in registers.
-static inline Value value_at(const Value *values, uint32_t count, Value index) {
+static inline Value value_at(const Variable *values, uint32_t count, Value index) {
   Value chosen = value_of(values[0]);
   for (uint32_t i = 1; i < count; i++) chosen = choose(eq(index, i), values[i], chosen);
   return chosen;

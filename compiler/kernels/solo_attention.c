@@ -9,10 +9,10 @@ enum {
 typedef struct {
   Attention attention;
   AttentionTask task;
-  uint32_t rows, quads;          // of an invocation, and of a head
-  Value first_row;               // in the tile
-  Value *queries;                // f32x4 [row][quad]
-  Value *maxima, *totals, *sums; // variables
+  uint32_t rows, quads; // of an invocation, and of a head
+  Value first_row;      // in the tile
+  Value *queries;       // f32x4 [row][quad]
+  Variable *maxima, *totals, *sums;
 } Solo;
 
 AttentionPlan solo_attention_plan(const KernelEnv *env) {
@@ -37,9 +37,9 @@ static void load_head(const Solo *solo, Array head, Value *quads) {
 
 static void begin_rows(Solo *solo) {
   solo->queries = VALUES(solo->rows * solo->quads);
-  solo->sums = VALUES(solo->rows * solo->quads);
-  solo->maxima = VALUES(solo->rows);
-  solo->totals = VALUES(solo->rows);
+  solo->sums = VARIABLES(solo->rows * solo->quads);
+  solo->maxima = VARIABLES(solo->rows);
+  solo->totals = VARIABLES(solo->rows);
   for (uint32_t row = 0; row < solo->rows; row++) {
     QueryRow query = own_row(solo, value_of(row));
     load_head(solo, query_array(&solo->attention, U32X4, &query), &solo->queries[row * solo->quads]);
@@ -50,7 +50,8 @@ static void begin_rows(Solo *solo) {
 }
 
 static void attend(const Solo *solo, uint32_t row, Value position, const Value *key, const Value *value) {
-  const Value *query = &solo->queries[row * solo->quads], *sums = &solo->sums[row * solo->quads];
+  const Value *query = &solo->queries[row * solo->quads];
+  const Variable *sums = &solo->sums[row * solo->quads];
   Value dots = mul(query[0], key[0]);
   for (uint32_t i = 1; i < solo->quads; i++) dots = mad(query[i], key[i], dots);
   Value visible = le(position, own_row(solo, value_of(row)).position);
@@ -66,8 +67,8 @@ static void finish(const Solo *solo) {
     for (uint32_t row = 0; row < solo->rows; row++) {
       QueryRow query = own_row(solo, value_of(row));
       attention_store_quad(&solo->attention, &solo->task, &query, quad,
-                           value_at(&solo->sums[row * solo->quads], solo->quads, quad), solo->maxima[row],
-                           solo->totals[row]);
+                           value_at(&solo->sums[row * solo->quads], solo->quads, quad),
+                           value_of(solo->maxima[row]), value_of(solo->totals[row]));
     }
   }
 }

@@ -5,7 +5,7 @@ typedef struct {
   Projection projection;
   uint32_t rows, tokens; // of an invocation
   Value first_row, first_token;
-  Value *sums; // f32x4 variables [token][rows / 4]
+  Variable *sums; // f32x4 [token][rows / 4]
 } Product;
 
 // A token's 16 columns from 16 * `turn` on. Operands have room for the tokens past the last live one.
@@ -41,13 +41,13 @@ static void add_quad(const Product *product, uint32_t quad, Value turn, const Va
   Value offsets = format->has_offsets ? four_rows(units, unit_offset) : NULL;
   for (uint32_t i = 0; i < UNIT_COLUMNS; i++) levels[i] = four_levels(units, i);
   for (uint32_t token = 0; token < product->tokens; token++, inputs += UNIT_COLUMNS) {
-    Value dots = mul(levels[0], inputs[0]), total = inputs[0],
-          sums = product->sums[token * product->rows / 4 + quad];
+    Value dots = mul(levels[0], inputs[0]), total = inputs[0];
+    Variable sums = product->sums[token * product->rows / 4 + quad];
     for (uint32_t i = 1; i < UNIT_COLUMNS; i++) {
       dots = mad(levels[i], inputs[i], dots);
       total = add(total, inputs[i]);
     }
-    set(sums, mad(dots, scales, offsets ? mad(offsets, total, sums) : sums));
+    set(sums, mad(dots, scales, offsets ? mad(offsets, total, sums) : value_of(sums)));
   }
 }
 
@@ -72,9 +72,7 @@ Launch solo_product_kernel(Arena *arena, const KernelSpec *spec) {
   product.first_token = mul(built_in(KIR_GROUP_Y, spec->rows == 1 ? 1 : 0), product.tokens);
   return_if(either(ge(product.first_row, rows), ge(product.first_token, product.projection.step.rows)));
 
-  product.sums = VALUES(product.tokens * product.rows / 4);
-  for (uint32_t i = 0; i < product.tokens * product.rows / 4; i++)
-    product.sums[i] = variable(filled(F32X4, 0));
+  product.sums = variables(product.tokens * product.rows / 4, filled(F32X4, 0));
   KIR_FOR (turn, 0, spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, 1) {
     Value *inputs = VALUES(product.tokens * UNIT_COLUMNS);
     for (uint32_t token = 0; token < product.tokens; token++)

@@ -1,6 +1,9 @@
 // A kernel's life: nodes are created freely, then put into one order that does not depend on the C compiler.
 #include "compiler/kir/builder.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 static _Thread_local KirBuilder builder;
 
 KirBuilder *kir_builder(void) { return &builder; }
@@ -9,6 +12,17 @@ Arena *kir_arena(void) { return builder.arena; }
 
 void kir_begin(Arena *arena, uint32_t threads) {
   builder = (KirBuilder){.arena = arena, .kernel.threads = threads};
+}
+
+void(kir_locate)(const char *file, int line) {
+  builder.file = file;
+  builder.line = line;
+}
+
+void kir_require(bool holds, const char *complaint) {
+  if (holds) return;
+  fprintf(stderr, "%s:%d: error in a kernel: %s\n", builder.file, builder.line, complaint);
+  abort();
 }
 
 Value kir_node(KirOp op, KirType type, Value a, Value b, Value c) {

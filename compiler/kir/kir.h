@@ -5,12 +5,18 @@
 // Statements do (`variable`, and everything that returns void): never build two in one C expression, because
 // C leaves their order to the compiler, and packs must not depend on it.
 //
-// Operands may be C numbers, which take the other operand's type. A scalar beside a vector is repeated.
+// Operands may be variables, or C numbers, which take the other operand's type. A scalar beside a vector is
+// repeated. A type error stops the compiler with the kernel's file and line.
 #pragma once
 
-#include "compiler/kir/node.h"
+#include "compiler/kir/types.h"
 
 typedef KirNode *Value;
+
+// A place that `set` changes. As an operand, it stands for its present value.
+typedef struct {
+  KirNode *slot;
+} Variable;
 
 #define BOOL ((KirType){KIR_BOOL, 1})
 #define U32 ((KirType){KIR_U32, 1})
@@ -32,20 +38,28 @@ KirKernel kir_end(void);
 // Memory that lasts until the kernel has been emitted.
 Arena *kir_arena(void);
 #define VALUES(count) NEW(kir_arena(), Value, count)
+#define VARIABLES(count) NEW(kir_arena(), Variable, count)
 
 Value kir_unsigned(uint32_t number);
 Value kir_signed(int number);
 Value kir_float(double number);
-Value kir_current(Value value);
+Value kir_read(Variable variable);
+static inline Value kir_itself(Value value) { return value; }
+void kir_locate(const char *file, int line);
 
 // A C number as a constant, or a variable's present value.
+// clang-format off
 #define value_of(x)                                                                                          \
-  _Generic((x), Value                                                                                        \
-           : kir_current, uint32_t                                                                           \
-           : kir_unsigned, int                                                                               \
-           : kir_signed, float                                                                               \
-           : kir_float, double                                                                               \
-           : kir_float)(x)
+  (kir_locate(__FILE__, __LINE__),                                                                           \
+   _Generic((x), Value: kir_itself, Variable: kir_read, uint32_t: kir_unsigned, int: kir_signed,             \
+            float: kir_float, double: kir_float)(x))
+// clang-format on
+
+// Up to six operands, as a count and an array of values.
+#define KIR_OPERANDS(...)                                                                                    \
+  KIR_SEVENTH(__VA_ARGS__, 6, 5, 4, 3, 2, 1, 0), (Value[]) { KIR_EACH(__VA_ARGS__) }
+
+KirType type_of(Value value);
 
 Value kir_unary(KirOp op, Value a);
 Value kir_binary(KirOp op, Value a, Value b);
@@ -78,19 +92,28 @@ Value kir_choose(Value condition, Value yes, Value no);
 #define log2_of(a) kir_unary(KIR_LOG2, value_of(a))
 #define rsqrt_of(a) kir_unary(KIR_RSQRT, value_of(a))
 
+// Index arithmetic as C writes it, with + - * / %, brackets and whole numbers. The operands that it names
+// follow, spelled in the same way: calc(i % 16 / 2 * 4 + s->step % 2 * 2, i, s->step).
+#define calc(formula, ...) kir_calculate(#formula, #__VA_ARGS__, KIR_OPERANDS(__VA_ARGS__))
+Value kir_calculate(const char *formula, const char *names, uint32_t count, const Value *operands);
+
 Value truth(bool holds);
 Value negation(Value condition);
-Value convert(KirScalar scalar, Value value);
-Value bitcast(KirType type, Value value);
+Value kir_convert(KirScalar scalar, Value value);
+Value kir_bitcast(KirType type, Value value);
 Value pack_halves(Value pair);   // f32x2 -> u32, with no need for f16 support
 Value unpack_halves(Value word); // u32 -> f32x2
 Value vector(uint32_t lanes, const Value *parts);
-Value vec2(Value x, Value y);
-Value vec4(Value x, Value y, Value z, Value w);
 Value filled(KirType type, double number);
-// A component of a vector, or one of this invocation's elements of a matrix.
-Value part(Value whole, uint32_t index);
+Value kir_part(Value whole, uint32_t index);
 Value with_part(Value whole, uint32_t index, Value replacement);
+
+#define convert(scalar, value) kir_convert(scalar, value_of(value))
+#define bitcast(type, value) kir_bitcast(type, value_of(value))
+#define vec2(x, y) vector(KIR_OPERANDS(x, y))
+#define vec4(x, y, z, w) vector(KIR_OPERANDS(x, y, z, w))
+// A component of a vector, or one of this invocation's elements of a matrix.
+#define part(whole, index) kir_part(value_of(whole), index)
 
 // `count` bounds the index; 0 leaves it open, so that one kernel can serve dispatches of several sizes.
 Value built_in(KirBuiltIn which, uint32_t count);
@@ -108,14 +131,29 @@ Value subgroup_reduce(KirOp op, Value value); // KIR_ADD, KIR_MIN or KIR_MAX
 Value shuffle(Value value, Value lane);
 Value shuffle_xor(Value value, uint32_t mask);
 
-// Elements of a memory, from `base` on.
+enum { KIR_MAX_RANK = 4 };
+
+// Elements of a memory, from `base` on, in row-major order.
 typedef struct {
   KirMemory *memory;
   Value base;
-  uint32_t origin; // in a buffer: the byte offset that it was made with
+  uint32_t origin;                // in a buffer: the byte offset that it was made with
+  uint32_t strides[KIR_MAX_RANK]; // of all its dimensions but the last, and then 0
 } Array;
 
-Array shared_array(KirType element, uint32_t length);
+#define SHAPE(...)                                                                                           \
+  KIR_SEVENTH(__VA_ARGS__, 6, 5, 4, 3, 2, 1, 0), (uint32_t[]) { __VA_ARGS__ }
+
+// Workgroup memory of a shape: shared_array(F32X2, slots, tokens, 8).
+#define shared_array(element, ...) kir_shared(element, SHAPE(__VA_ARGS__))
+// The same elements as an open number of rows of a shape: rows_of(array, heads, head_size).
+#define rows_of(array, ...) kir_rows_of(array, SHAPE(__VA_ARGS__))
+// What lies under some leading indices. `load` and `store` take the last: load(at(sums, slot, token), i).
+#define at(array, ...) kir_at(array, KIR_OPERANDS(__VA_ARGS__))
+
+Array kir_shared(KirType element, uint32_t rank, const uint32_t *sizes);
+Array kir_rows_of(Array array, uint32_t rank, const uint32_t *sizes);
+Array kir_at(Array array, uint32_t count, const Value *indices);
 // In a buffer that the kernel writes, an array ends where the next one that the kernel uses starts.
 Array buffer_array(uint32_t binding, KirAccess access, KirType element, uint32_t byte_offset);
 Array kir_advance(Array array, Value elements);
@@ -138,12 +176,14 @@ Value matrix_load(KirType type, Array start, uint32_t stride, MatrixOrder order)
 void matrix_store(Value matrix, Array start, uint32_t stride, MatrixOrder order);
 Value matrix_multiply_add(Value a, Value b, Value sum);
 
-Value kir_variable(Value initial);
-void kir_set(Value variable, Value value);
+Variable kir_variable(Value initial);
+void kir_set(Variable variable, Value value);
 
-// A variable can be used wherever a value can.
 #define variable(initial) kir_variable(value_of(initial))
 #define set(variable, value) kir_set(variable, value_of(value))
+
+// `count` variables that start alike.
+Variable *variables(uint32_t count, Value initial);
 
 // Waits for the workgroup, and makes its writes to workgroup memory visible.
 void barrier(void);
@@ -152,7 +192,8 @@ void return_if(Value condition);
 
 typedef struct {
   bool running, emitted, repeats;
-  Value index, counter, step;
+  Value index, step;
+  Variable counter;
 } KirBlock;
 
 KirBlock kir_if(Value condition);
@@ -170,6 +211,14 @@ void kir_end_block(KirBlock *block);
        kir_end_block(&name##_loop))                                                                          \
     for (KirNode *name = name##_loop.index; name; (name) = NULL) // NOLINT(bugprone-macro-parentheses)
 
+#define KIR_SEVENTH(a, b, c, d, e, f, seventh, ...) seventh
+#define KIR_EACH(...) KIR_JOIN(KIR_EACH_, KIR_SEVENTH(__VA_ARGS__, 6, 5, 4, 3, 2, 1, 0))(__VA_ARGS__)
+#define KIR_EACH_1(a) value_of(a)
+#define KIR_EACH_2(a, ...) value_of(a), KIR_EACH_1(__VA_ARGS__)
+#define KIR_EACH_3(a, ...) value_of(a), KIR_EACH_2(__VA_ARGS__)
+#define KIR_EACH_4(a, ...) value_of(a), KIR_EACH_3(__VA_ARGS__)
+#define KIR_EACH_5(a, ...) value_of(a), KIR_EACH_4(__VA_ARGS__)
+#define KIR_EACH_6(a, ...) value_of(a), KIR_EACH_5(__VA_ARGS__)
 #define KIR_BLOCK KIR_JOIN(block_, __LINE__)
 #define KIR_JOIN(a, b) KIR_PASTE(a, b)
 #define KIR_PASTE(a, b) a##b

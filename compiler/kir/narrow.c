@@ -8,7 +8,7 @@
 
 typedef struct {
   KirBlock block;
-  Value *masks; // a variable for each role
+  Variable *masks; // for each role
 } Scope;
 
 typedef struct {
@@ -34,6 +34,12 @@ static Value combine_roles(const Narrowing *narrowing, KirOp op, const Value *va
   for (uint32_t role = 1; role < narrowing->roles; role++)
     result = kir_binary(op, result, value_of(values[role]));
   return result;
+}
+
+static Value any_role(const Narrowing *narrowing, const Scope *scope) {
+  Value *masks = VALUES(narrowing->roles);
+  for (uint32_t role = 0; role < narrowing->roles; role++) masks[role] = value_of(scope->masks[role]);
+  return combine_roles(narrowing, KIR_OR, masks);
 }
 
 static Value copy_built_in(const Narrowing *narrowing, KirBuiltIn which, uint32_t role) {
@@ -100,18 +106,18 @@ static void copy_write(const Narrowing *narrowing, const KirNode *node, uint32_t
   Value place = copies_of(narrowing, node->operands[0])[role];
   Value value = copies_of(narrowing, node->operands[1])[role];
   if (node->op == KIR_SET)
-    set(place, choose(is_active(narrowing, role), value, place));
+    set((Variable){place}, choose(is_active(narrowing, role), value, (Variable){place}));
   else
     KIR_IF (is_active(narrowing, role)) kir_store(node->op, array_of(node), place, value);
 }
 
 // `condition` is NULL for a loop.
 static void enter(Narrowing *narrowing, const KirNode *condition) {
-  Scope scope = {.masks = VALUES(narrowing->roles)};
+  Scope scope = {.masks = VARIABLES(narrowing->roles)};
   for (uint32_t role = 0; role < narrowing->roles; role++)
     scope.masks[role] = variable(
         both(is_active(narrowing, role), condition ? copies_of(narrowing, condition)[role] : truth(true)));
-  scope.block = condition ? kir_if(combine_roles(narrowing, KIR_OR, scope.masks)) : kir_loop();
+  scope.block = condition ? kir_if(any_role(narrowing, &scope)) : kir_loop();
   PUSH(kir_arena(), narrowing->scopes, scope);
 }
 
@@ -122,7 +128,7 @@ static Value leave(const Narrowing *narrowing, const Scope *outermost, const Kir
     for (const Scope *scope = outermost; scope <= innermost(narrowing); scope++)
       set(scope->masks[role], both(scope->masks[role], stays));
   }
-  return negation(combine_roles(narrowing, KIR_OR, outermost->masks));
+  return negation(any_role(narrowing, outermost));
 }
 
 static const Scope *innermost_loop(const Narrowing *narrowing) {
@@ -157,7 +163,7 @@ KirKernel kir_narrow(Arena *arena, const KirKernel *kernel, uint32_t wide, uint3
   kir_begin(arena, kernel->threads / narrowing.roles);
   kir_builder()->kernel.shared_bytes = kernel->shared_bytes;
   narrowing.copies = VALUES(kernel->code.count * narrowing.roles);
-  Scope whole = {.masks = VALUES(narrowing.roles)};
+  Scope whole = {.masks = VARIABLES(narrowing.roles)};
   for (uint32_t role = 0; role < narrowing.roles; role++) whole.masks[role] = variable(truth(true));
   PUSH(arena, narrowing.scopes, whole);
   for (size_t i = 0; i < kernel->code.count; i++) {

@@ -2,8 +2,6 @@
 #include "compiler/base/half.h"
 #include "compiler/kir/builder.h"
 
-#include <assert.h>
-
 static KirType with_scalar(KirType type, KirScalar scalar) {
   type.scalar = (uint8_t)scalar;
   return type;
@@ -34,19 +32,17 @@ Value truth(bool holds) { return constant(KIR_BOOL, holds); }
 
 Value negation(Value condition) { return choose(condition, truth(false), truth(true)); }
 
-Value kir_current(Value value) {
-  return value->op == KIR_VARIABLE ? kir_node(KIR_READ, value->type, value, NULL, NULL) : value;
+Value kir_read(Variable variable) {
+  return kir_node(KIR_READ, variable.slot->type, variable.slot, NULL, NULL);
 }
+
+KirType type_of(Value value) { return value->type; }
 
 Value vector(uint32_t lanes, const Value *parts) {
   Value whole = kir_node(KIR_CONSTRUCT, (KirType){parts[0]->type.scalar, (uint8_t)lanes}, NULL, NULL, NULL);
-  for (uint32_t i = 0; i < lanes; i++) whole->operands[i] = kir_current(parts[i]);
+  for (uint32_t i = 0; i < lanes; i++) whole->operands[i] = parts[i];
   return lanes == 1 ? whole->operands[0] : whole;
 }
-
-Value vec2(Value x, Value y) { return vector(2, (Value[]){x, y}); }
-
-Value vec4(Value x, Value y, Value z, Value w) { return vector(4, (Value[]){x, y, z, w}); }
 
 Value kir_match(Value value, KirType type) {
   if (is_constant(value) && value->type.scalar != type.scalar) {
@@ -56,7 +52,7 @@ Value kir_match(Value value, KirType type) {
   if (type.use != KIR_NOT_MATRIX && value->type.use == KIR_NOT_MATRIX)
     value = kir_node(KIR_CONSTRUCT, type, value, NULL, NULL);
   if (value->type.lanes < type.lanes) value = vector(type.lanes, (Value[]){value, value, value, value});
-  assert(kir_same_type(value->type, type));
+  kir_require(kir_same_type(value->type, type), "the operands' types differ");
   return value;
 }
 
@@ -175,33 +171,32 @@ Value kir_choose(Value condition, Value yes, Value no) {
   return kir_node(KIR_CHOOSE, type, condition, kir_match(yes, type), kir_match(no, type));
 }
 
-Value convert(KirScalar scalar, Value value) {
-  return kir_node(KIR_CONVERT, with_scalar(value->type, scalar), kir_current(value), NULL, NULL);
+Value kir_convert(KirScalar scalar, Value value) {
+  return kir_node(KIR_CONVERT, with_scalar(value->type, scalar), value, NULL, NULL);
 }
 
-Value bitcast(KirType type, Value value) {
-  assert(kir_type_size(type) == kir_type_size(value->type));
+Value kir_bitcast(KirType type, Value value) {
+  kir_require(kir_type_size(type) == kir_type_size(value->type), "a bitcast changes the size");
   if (value->op == KIR_BITCAST) value = value->operands[0];
-  return kir_same_type(type, value->type) ? value
-                                          : kir_node(KIR_BITCAST, type, kir_current(value), NULL, NULL);
+  return kir_same_type(type, value->type) ? value : kir_node(KIR_BITCAST, type, value, NULL, NULL);
 }
 
-Value pack_halves(Value pair) { return kir_node(KIR_PACK_HALVES, U32, kir_current(pair), NULL, NULL); }
+Value pack_halves(Value pair) { return kir_node(KIR_PACK_HALVES, U32, pair, NULL, NULL); }
 
-Value unpack_halves(Value word) { return kir_node(KIR_UNPACK_HALVES, F32X2, kir_current(word), NULL, NULL); }
+Value unpack_halves(Value word) { return kir_node(KIR_UNPACK_HALVES, F32X2, word, NULL, NULL); }
 
-Value part(Value whole, uint32_t index) {
+Value kir_part(Value whole, uint32_t index) {
   bool is_matrix = whole->type.use != KIR_NOT_MATRIX;
-  assert(is_matrix || index < whole->type.lanes);
-  if (!is_matrix && whole->type.lanes == 1) return kir_current(whole);
+  kir_require(is_matrix || index < whole->type.lanes, "the vector has no such part");
+  if (!is_matrix && whole->type.lanes == 1) return whole;
   if (!is_matrix && whole->op == KIR_CONSTRUCT) return whole->operands[index];
-  Value value = kir_node(KIR_EXTRACT, (KirType){whole->type.scalar, 1}, kir_current(whole), NULL, NULL);
+  Value value = kir_node(KIR_EXTRACT, (KirType){whole->type.scalar, 1}, whole, NULL, NULL);
   value->literal = index;
   return value;
 }
 
 Value with_part(Value whole, uint32_t index, Value replacement) {
-  Value value = kir_node(KIR_INSERT, whole->type, kir_current(replacement), kir_current(whole), NULL);
+  Value value = kir_node(KIR_INSERT, whole->type, replacement, whole, NULL);
   value->literal = index;
   return value;
 }
@@ -219,7 +214,7 @@ Value built_in(KirBuiltIn which, uint32_t count) {
 void disguise_lane(Value zero) { kir_builder()->lane_disguise = zero; }
 
 Value parameter(uint32_t index) {
-  assert(index < KIR_PARAMETER_COUNT);
+  kir_require(index < KIR_PARAMETER_COUNT, "there is no such parameter");
   Value value = kir_node(KIR_PARAMETER, U32, NULL, NULL, NULL);
   value->literal = index;
   return value;
@@ -231,19 +226,18 @@ Value in_register(uint32_t number) {
 
 Value subgroup_reduce(KirOp op, Value value) {
   KirOp reduction = op == KIR_ADD ? KIR_SUBGROUP_ADD : op == KIR_MIN ? KIR_SUBGROUP_MIN : KIR_SUBGROUP_MAX;
-  return kir_unary(reduction, kir_current(value));
+  return kir_unary(reduction, value);
 }
 
-Value shuffle(Value value, Value lane) {
-  return kir_node(KIR_SHUFFLE, value->type, kir_current(value), kir_current(lane), NULL);
-}
+Value shuffle(Value value, Value lane) { return kir_node(KIR_SHUFFLE, value->type, value, lane, NULL); }
 
 Value shuffle_xor(Value value, uint32_t mask) {
-  return kir_node(KIR_SHUFFLE_XOR, value->type, kir_current(value), kir_unsigned(mask), NULL);
+  return kir_node(KIR_SHUFFLE_XOR, value->type, value, kir_unsigned(mask), NULL);
 }
 
 Value matrix_multiply_add(Value a, Value b, Value sum) {
-  assert(a->type.columns == b->type.rows && a->type.rows == sum->type.rows &&
-         b->type.columns == sum->type.columns);
-  return kir_node(KIR_MATRIX_MULTIPLY_ADD, sum->type, kir_current(a), kir_current(b), kir_current(sum));
+  kir_require(a->type.columns == b->type.rows && a->type.rows == sum->type.rows &&
+                  b->type.columns == sum->type.columns,
+              "the matrices' shapes do not fit");
+  return kir_node(KIR_MATRIX_MULTIPLY_ADD, sum->type, a, b, sum);
 }
