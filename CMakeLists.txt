@@ -52,6 +52,7 @@ include(cmake/Libraries.cmake)
 
 add_subdirectory(runtime)
 if(INGOT_PROGRAMS)
+  add_subdirectory(runtime/common)
   add_subdirectory(runtime/fetch)
   add_subdirectory(runtime/cli)
   add_subdirectory(compiler)

@@ -3,6 +3,7 @@
 
 #include "compiler/base/arena.h"
 #include "compiler/base/error.h"
+#include "runtime/common/stamp.h"
 
 #include <jansson.h>
 
@@ -21,6 +22,11 @@ typedef struct {
   const char *path; // of the local copy; NULL if there is no such file
 } Download;
 
+typedef struct {
+  const char *path;
+  FileStamp stamp;
+} Watched;
+
 // Set the reporter and leave the rest zero to start.
 typedef struct {
   Reporter reporter;
@@ -29,6 +35,8 @@ typedef struct {
   LIST(const char *) inputs;
   LIST(const char *) absent; // files that would have been inputs
   LIST(Download) downloads;
+  LIST(Watched) watched;
+  bool follows_links; // out of a checkpoint's folder
 } Job;
 
 void job_free(Job *job);
@@ -40,8 +48,19 @@ void job_count(const Job *job, const char *label, uint64_t done, uint64_t total,
 // Takes over a reference, and returns `value`.
 json_t *job_keep(Job *job, json_t *value);
 
-// Reads a text file or pipe as UTF-8 with "\n" line ends, whether it was saved with a byte order mark, as
-// UTF-16 or with CRLF.
+// An input may not be overwritten, is listed in the manifest, and is watched. Add it before reading it.
+void job_add_input(Job *job, const char *path);
+
+// Whether `path` is, by any name, one of the job's inputs.
+bool job_has_input(const Job *job, const char *path);
+
+// job_check_inputs fails if a file has changed, come or gone since it was first watched. A result that was
+// made from two versions of a file is of neither.
+void job_watch(Job *job, const char *path);
+bool job_check_inputs(const Job *job, Error *error);
+
+// Both read a text file or pipe, however it was saved. The second makes it an input.
+const char *read_text_file(Arena *arena, const char *path, Error *error);
 const char *job_read_text(Job *job, const char *path, Error *error);
 
 // Both give a JSON object that the job owns. `flags` are Jansson's.
@@ -50,6 +69,3 @@ json_t *job_read_json(Job *job, const char *path, Error *error);
 
 // Compact JSON; empty if a text in it is not UTF-8.
 const char *job_dump_json(Job *job, const json_t *value, size_t flags);
-
-// Whether `path` is, by any name, one of the job's inputs.
-bool job_has_input(const Job *job, const char *path);

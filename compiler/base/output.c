@@ -2,13 +2,17 @@
 
 #include "compiler/base/numbers.h"
 #include "compiler/base/path.h"
-#include "compiler/base/staged.h"
+#include "runtime/common/staged.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+bool output_fail(const char *path, Error *error) {
+  return fail(error, "cannot write %s: %s", path, strerror(errno));
+}
 
 bool output_check(Job *job, const char *what, const char *path, Error *error) {
   if (job_has_input(job, path))
@@ -19,22 +23,23 @@ bool output_check(Job *job, const char *what, const char *path, Error *error) {
     return fail(error, "cannot write %s: it is %s", path,
                 S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   return (!access(path_folder(&job->arena, path), W_OK) && (!exists || !access(path, W_OK))) ||
-         fail(error, "cannot write %s: %s", path, strerror(errno));
+         output_fail(path, error);
 }
 
 static bool write_staged(const StagedFile *staged, OutputWriter *write, void *user, Error *error) {
   int copy = dup(staged->descriptor);
   FILE *file = copy < 0 ? NULL : fdopen(copy, "wb");
-  if (!file) return staged_fail(staged, error);
+  if (!file) return output_fail(staged->path, error);
   bool made = write(user, file, error), written = !ferror(file);
   written &= !fclose(file);
-  return made && (written || staged_fail(staged, error));
+  return made && (written || output_fail(staged->path, error));
 }
 
 bool output_stream(Job *job, const char *path, OutputWriter *write, void *user, Error *error) {
   StagedFile staged;
-  if (!staged_open(&job->arena, path, &staged, error)) return false;
-  if (write_staged(&staged, write, user, error)) return staged_commit(&staged, error);
+  if (!staged_open(&staged, path, FILE_SHARED)) return output_fail(path, error);
+  if (write_staged(&staged, write, user, error) && job_check_inputs(job, error))
+    return staged_commit(&staged) || output_fail(path, error);
   staged_abandon(&staged);
   return false;
 }

@@ -9,7 +9,10 @@
 // `what` names the file for the message: "the target file".
 bool output_check(Job *job, const char *what, const char *path, Error *error);
 
-// The file appears whole or not at all.
+// Names the file and errno.
+bool output_fail(const char *path, Error *error);
+
+// The file appears whole or not at all, and only if the job's inputs have not changed.
 bool output_write(Job *job, const char *path, const void *data, size_t size, Error *error);
 
 // The same for a file too large to hold. The writer need not check its writes.

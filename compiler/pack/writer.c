@@ -1,6 +1,7 @@
 #include "compiler/pack/writer.h"
 
-#include "compiler/base/staged.h"
+#include "compiler/base/output.h"
+#include "runtime/common/staged.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -42,7 +43,8 @@ PackWriter *pack_writer_open(const char *path, Error *error) {
   PackWriter *writer = NEW(&arena, PackWriter, 1);
   writer->arena = arena;
   writer->size = PACK_PAGE_SIZE;
-  if (staged_open(&writer->arena, path, &writer->file, error)) return writer;
+  if (staged_open(&writer->file, path, FILE_SHARED)) return writer;
+  output_fail(path, error);
   free_writer(writer);
   return NULL;
 }
@@ -51,7 +53,7 @@ static bool write_at(const PackWriter *writer, uint64_t offset, const void *data
   for (size_t done = 0; done < size;) {
     ssize_t written =
         pwrite(writer->file.descriptor, (const char *)data + done, size - done, (off_t)(offset + done));
-    if (written < 0 && errno != EINTR) return staged_fail(&writer->file, error);
+    if (written < 0 && errno != EINTR) return output_fail(writer->file.path, error);
     if (written > 0) done += (size_t)written;
   }
   return true;
@@ -178,7 +180,8 @@ static bool write_directory(PackWriter *writer, Error *error) {
   size_t checked_from = offsetof(PackHeader, file_size);
   header->checksum =
       XXH3_64bits((const char *)&writer->directory + checked_from, header->directory_size - checked_from);
-  if (ftruncate(writer->file.descriptor, (off_t)writer->size) != 0) return staged_fail(&writer->file, error);
+  if (ftruncate(writer->file.descriptor, (off_t)writer->size) != 0)
+    return output_fail(writer->file.path, error);
   return write_at(writer, 0, &writer->directory, header->directory_size, error);
 }
 
@@ -191,7 +194,7 @@ bool pack_writer_commit(PackWriter *writer, Error *error) {
     pack_writer_abandon(writer);
     return false;
   }
-  bool committed = staged_commit(&writer->file, error);
+  bool committed = staged_commit(&writer->file) || output_fail(writer->file.path, error);
   free_writer(writer);
   return committed;
 }

@@ -74,6 +74,6 @@ bool read_quantization(Recipe *recipe, Error *error) {
   if (!field_string(importance, &quantization->importance, error)) return false;
   if (!quantization->importance) return true;
   quantization->importance = recipe_path(recipe, importance, quantization->importance);
-  PUSH(arena, recipe->job->inputs, quantization->importance);
+  job_add_input(recipe->job, quantization->importance);
   return true;
 }

@@ -156,7 +156,7 @@ static bool read_targets(Recipe *recipe, Error *error) {
     if (!target) return field_fail(list, error, "has an empty item");
     target = path_is_yaml(target) ? recipe_path(recipe, list, target) : lowercase(arena, target);
     PUSH(arena, recipe->targets, target);
-    if (path_is_yaml(target)) PUSH(arena, recipe->job->inputs, target);
+    if (path_is_yaml(target)) job_add_input(recipe->job, target);
   }
   return recipe->targets.count || field_fail(list, error, "is empty; the default is [" DEFAULT_TARGET "]");
 }

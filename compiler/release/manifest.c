@@ -5,8 +5,9 @@
 #include "compiler/base/path.h"
 #include "compiler/recipe/places.h"
 #include "compiler/release/contents.h"
+#include "runtime/common/lock.h"
+#include "runtime/common/staged.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +16,8 @@ const char *manifest_path(Arena *arena, const char *pack_path) {
 }
 
 json_t *manifest_load(Job *job, const char *path, ManifestPack *pack, Error *error) {
-  const char *text = job_read_text(job, path, error);
+  PUSH(&job->arena, job->inputs, path); // not watched, since gates add their results to it
+  const char *text = read_text_file(&job->arena, path, error);
   if (!text) return NULL;
   json_t *json;
   ingot_error cause;
@@ -31,25 +33,17 @@ json_t *manifest_load(Job *job, const char *path, ManifestPack *pack, Error *err
   return json;
 }
 
-typedef struct {
-  const char *path;
-  const json_t *json;
-  PackWriter *writer; // to commit once the JSON is written; then NULL
-} Saving;
-
-static bool write_json(void *user, FILE *file, Error *error) {
-  Saving *saving = user;
-  bool dumped = !json_dumpf(saving->json, file, MANIFEST_JSON_FLAGS | JSON_INDENT(2));
-  if (fputc('\n', file) < 0 || fflush(file) || ferror(file))
-    return fail(error, "cannot write %s: %s", saving->path, strerror(errno));
-  if (!dumped) return fail(error, "cannot write %s: a name or value in it is not UTF-8", saving->path);
-  PackWriter *writer = saving->writer;
-  saving->writer = NULL;
-  return !writer || pack_writer_commit(writer, error);
+static char *as_text(const char *path, const json_t *json, Arena *arena, Error *error) {
+  char *dumped = json_dumps(json, MANIFEST_JSON_FLAGS | JSON_INDENT(2));
+  char *text = dumped ? arena_format(arena, "%s\n", dumped) : NULL;
+  free(dumped);
+  if (!text) fail(error, "cannot write %s: a name or value in it is not UTF-8", path);
+  return text;
 }
 
 bool manifest_save(Job *job, const char *path, const json_t *json, Error *error) {
-  return output_stream(job, path, write_json, &(Saving){path, json}, error);
+  const char *text = as_text(path, json, &job->arena, error);
+  return text && output_write(job, path, text, strlen(text), error);
 }
 
 static json_t *earlier_gates(Job *job, const char *path, const char *sha256) {
@@ -76,13 +70,29 @@ static json_t *build(const Provenance *provenance, json_t *contents, const char 
   return job_keep(recipe->job, manifest);
 }
 
+// Both files are whole before either takes its name. Sets `*writer` to NULL once it is spent.
+static bool replace_both(Job *job, PackWriter **writer, const char *path, const json_t *json, Error *error) {
+  const char *text = as_text(path, json, &job->arena, error);
+  if (!text) return false;
+  StagedFile manifest;
+  if (!staged_open(&manifest, path, FILE_SHARED)) return output_fail(path, error);
+  bool ready = (dprintf(manifest.descriptor, "%s", text) >= 0 || output_fail(path, error)) &&
+               job_check_inputs(job, error);
+  bool committed = ready && pack_writer_commit(*writer, error);
+  if (ready) *writer = NULL;
+  if (committed) return staged_commit(&manifest) || output_fail(path, error);
+  staged_abandon(&manifest);
+  return false;
+}
+
 bool manifest_commit(const Provenance *provenance, PackWriter *writer, const char *pack_path, Error *error) {
   Job *job = provenance->recipe->job;
-  Saving saving = {manifest_path(&job->arena, pack_path), .writer = writer};
-  const char *finished = pack_writer_finish(writer, error);
+  const char *path = manifest_path(&job->arena, pack_path), *finished = pack_writer_finish(writer, error);
   json_t *contents = finished ? contents_describe(job, finished, provenance->threads, error) : NULL;
-  if (contents) saving.json = build(provenance, contents, saving.path);
-  bool saved = contents && output_stream(job, saving.path, write_json, &saving, error);
-  pack_writer_abandon(saving.writer);
+  PathLock lock;
+  lock_path(&lock, path);
+  bool saved = contents && replace_both(job, &writer, path, build(provenance, contents, path), error);
+  unlock_path(&lock);
+  pack_writer_abandon(writer);
   return saved;
 }

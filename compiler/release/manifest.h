@@ -22,6 +22,7 @@ typedef struct {
   unsigned threads;
 } Provenance;
 
-// Commits the pack together with its manifest: neither replaces the old one until both are written. Gate
-// results are kept if the pack has not changed. Frees the writer.
+// Commits the pack together with its manifest: neither replaces the old one until both are written, and
+// others who write them wait for the manifest's lock. Gate results are kept if the pack has not changed.
+// Frees the writer.
 bool manifest_commit(const Provenance *provenance, PackWriter *writer, const char *pack_path, Error *error);

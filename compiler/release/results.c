@@ -2,10 +2,9 @@
 
 #include "compiler/base/path.h"
 #include "compiler/release/manifest.h"
-#include "compiler/weights/file.h"
+#include "runtime/common/lock.h"
 
 #include <string.h>
-#include <sys/file.h>
 
 // Without each prompt's tokens, and the local paths of saved replies.
 static json_t *summarize(Job *job, const json_t *report) {
@@ -42,17 +41,16 @@ static bool update(Job *job, const char *path, const char *command, json_t *summ
   return manifest_save(job, path, manifest, error);
 }
 
-// Gates that run side by side take turns by a lock on the pack, since the manifest is replaced.
+// Gates and compiles that run side by side take turns.
 void results_record(Job *job, const char *pack_path, const char *command, const json_t *report) {
   const char *path = manifest_path(&job->arena, pack_path);
   if (!path_exists(path)) return;
-  WeightFile pack;
+  PathLock lock;
+  lock_path(&lock, path);
   Error error;
-  bool opened = weight_file_open(pack_path, &pack, &error);
-  if (opened) flock(pack.descriptor, LOCK_EX);
-  if (!opened || !update(job, path, command, summarize(job, report), &error))
+  if (!update(job, path, command, summarize(job, report), &error))
     job_note(job, arena_format(&job->arena, "the result is not recorded: %s", error.message));
-  weight_file_close(&pack);
+  unlock_path(&lock);
 }
 
 bool results_passed(const json_t *manifest, Error *error) {

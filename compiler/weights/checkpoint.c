@@ -46,6 +46,8 @@ static bool open_remote(Checkpoint *checkpoint, const char **path, Error *error)
   ingot_error cause;
   FetchHub *hub = checkpoint->hub = NEW(&checkpoint->job->arena, FetchHub, 1);
   if (fetch_hub_open(hub, repository, &cause)) return fail(error, "%s", cause.message);
+  checkpoint->repository =
+      arena_format(&checkpoint->job->arena, REMOTE_PREFIX "%s@%s", hub->repository, hub->revision);
   hub->client.progress = report_download;
   hub->client.user = checkpoint;
   return true;
@@ -93,14 +95,28 @@ static void record_lookup(Checkpoint *checkpoint, const char *name, const char *
   const FetchHub *hub = checkpoint->hub;
   if (!hub) {
     if (!path) PUSH(&job->arena, job->absent, name);
+    job_watch(job, name);
     return;
   }
-  const char *repository = arena_format(&job->arena, REMOTE_PREFIX "%s@%s", hub->repository, hub->revision);
-  PUSH(&job->arena, job->downloads, (Download){repository, hub->commit[0] ? hub->commit : NULL, name, path});
+  PUSH(&job->arena, job->downloads,
+       (Download){checkpoint->repository, hub->commit[0] ? hub->commit : NULL, name, path});
+}
+
+// A plain file server's files are not cached, and a job must see one version of each.
+static const char *fetched_earlier(const Checkpoint *checkpoint, const char *name) {
+  const Job *job = checkpoint->job;
+  for (size_t i = 0; i < job->downloads.count; i++) {
+    const Download *download = &job->downloads.items[i];
+    if (!download->commit && !strcmp(download->name, name) &&
+        !strcmp(download->repository, checkpoint->repository))
+      return download->path;
+  }
+  return NULL;
 }
 
 static bool fetch_file(Checkpoint *checkpoint, const char *name, const char **path, Error *error) {
   Arena *arena = &checkpoint->job->arena;
+  if ((*path = fetched_earlier(checkpoint, name))) return true;
   checkpoint->fetching = arena_format(arena, "downloading %s", name);
   bool was_offline = checkpoint->hub->offline;
   char cached[FETCH_PATH_SIZE];
@@ -132,7 +148,7 @@ const char *checkpoint_listed_file(Checkpoint *checkpoint, const char *lister, c
   const char *path;
   if (!checkpoint_file(checkpoint, name, &path, error)) return NULL;
   if (path)
-    PUSH(&checkpoint->job->arena, checkpoint->job->inputs, path);
+    job_add_input(checkpoint->job, path);
   else if (!lister)
     fail(error, "%s: %s is not found%s", checkpoint->name, name, checkpoint_remark(checkpoint));
   else

@@ -13,11 +13,12 @@ typedef LIST(const char *) Names;
 
 typedef struct {
   Job *job;
-  const char *name;     // as the user wrote it
-  const char *folder;   // in a repository, "." is its top
-  const char *file;     // the file that was named, or NULL
-  FetchHub *hub;        // NULL for a folder
-  const char *fetching; // the label of the download in progress
+  const char *name;       // as the user wrote it
+  const char *folder;     // in a repository, "." is its top
+  const char *file;       // the file that was named, or NULL
+  FetchHub *hub;          // NULL for a folder
+  const char *repository; // as hf:ORG/NAME@REVISION
+  const char *fetching;   // the label of the download in progress
 
   // What checkpoint_identify found. With none of these, it is safetensors or nothing that can be read.
   const struct Gguf *gguf; // its metadata then stands for all other files

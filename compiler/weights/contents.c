@@ -197,7 +197,7 @@ TensorSource *checkpoint_tensors(Checkpoint *checkpoint, const ModelConfig *mode
       return NULL;
   } else {
     PUSH(&job->arena, paths, path);
-    PUSH(&job->arena, job->inputs, path);
+    job_add_input(job, path);
   }
   return safetensors_open(&job->arena, paths.items, paths.count, error);
 }

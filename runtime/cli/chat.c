@@ -1,6 +1,10 @@
 #include "runtime/cli/lines.h"
+#include "runtime/cli/overwrite.h"
 #include "runtime/cli/render.h"
 #include "runtime/cli/stream.h"
+#include "runtime/common/staged.h"
+#include "runtime/common/text.h"
+#include "runtime/embedded/core/base.h"
 
 #include <errno.h>
 #include <string.h>
@@ -11,6 +15,7 @@ static const char HELP[] =
     "End a line with \\ to go on in the next.\n";
 
 typedef struct {
+  const char *pack_name;
   ingot_pack *pack;
   ingot_session *session;
   ingot_chat *chat;
@@ -42,10 +47,12 @@ static void report(const Conversation *conversation, const ingot_reply_info *rep
   (void)fprintf(stderr, "; context of %u]\n", ingot_session_describe(conversation->session)->context);
 }
 
-static void explain_full_context(const Conversation *conversation, const char *cause) {
-  bool could_drop = message_count(conversation) > 1 && conversation->overflow == INGOT_OVERFLOW_ERROR;
+static bool leave_out(const Conversation *conversation, ingot_status status, const char *cause) {
+  bool could_drop = status == INGOT_ERROR_CONTEXT && message_count(conversation) > 1 &&
+                    conversation->overflow == INGOT_OVERFLOW_ERROR;
   (void)fprintf(stderr, "ingot: %s, so this exchange is left out of the conversation%s\n", cause,
                 could_drop ? "; /undo, /clear or --overflow drop makes room" : "");
+  return false;
 }
 
 static ingot_status ask(Conversation *conversation, const char *text, const ingot_request *defaults,
@@ -63,7 +70,7 @@ static ingot_status ask(Conversation *conversation, const char *text, const ingo
   return ingot_chat_ask(conversation->chat, &request, &options, reply, error);
 }
 
-// Returns whether the message got a reply. The conversation gains a whole exchange or nothing.
+// Returns whether the exchange was finished and kept. The conversation gains all of it or nothing.
 static bool take_turn(Conversation *conversation, const char *text) {
   double start = seconds_now();
   ingot_request defaults =
@@ -72,11 +79,7 @@ static bool take_turn(Conversation *conversation, const char *text) {
   ingot_reply *reply;
   ingot_error error;
   ingot_status status = ask(conversation, text, &defaults, &reply, &error);
-  if (status == INGOT_ERROR_CONTEXT)
-    explain_full_context(conversation, error.message);
-  else if (status)
-    (void)fprintf(stderr, "ingot: %s\n", error.message);
-  if (status) return false;
+  if (status) return leave_out(conversation, status, error.message);
 
   Stream stream = {0};
   cancel_on_interrupt(conversation->session);
@@ -86,18 +89,17 @@ static bool take_turn(Conversation *conversation, const char *text) {
   stream_end_reasoning(&stream);
   if (status == INGOT_OK || info->content_size) putchar('\n');
   flush_output();
-  check(status, &error);
+  if (status) return leave_out(conversation, status, error.message);
 
   report(conversation, info, &stream, start);
   size_t dropped = ingot_chat_describe(conversation->chat)->dropped;
   if (dropped) (void)fprintf(stderr, "[forgot the %zu oldest messages, to make room]\n", dropped);
-  if (!filled_context(info, &defaults)) return true;
-  if (conversation->overflow == INGOT_OVERFLOW_DROP_OLDEST) {
-    (void)fputs("ingot: the reply ended because the context is full\n", stderr);
-  } else {
+  if (!filled_context(info, &defaults)) return info->finish_reason != INGOT_FINISH_CANCELLED;
+  if (conversation->overflow == INGOT_OVERFLOW_ERROR) {
     ingot_chat_undo(conversation->chat, 1);
-    explain_full_context(conversation, "the reply filled the context");
+    return leave_out(conversation, INGOT_ERROR_CONTEXT, "the reply filled the context");
   }
+  (void)fputs("ingot: the reply ended because the context is full\n", stderr);
   return true;
 }
 
@@ -107,18 +109,52 @@ static bool complain(const char *action, const char *path, const char *cause) {
 }
 
 static bool save(const Conversation *conversation, const char *path) {
+  const char *input = overwritten_input(path, conversation->pack_name, NULL);
+  if (input) return complain("save to", path, input);
   size_t size;
   const char *data = ingot_chat_save(conversation->chat, &size);
-  return replace_file(path, data, size) || complain("save to", path, strerror(errno));
+  return replace_file(path, data, size, FILE_PRIVATE) || complain("save to", path, strerror(errno));
+}
+
+// A saved conversation is a line of header, and then the messages. This releases them.
+static char *with_messages(const char *saved, json_t *messages) {
+  char *list = json_as_text(messages);
+  int header_size = (int)strcspn(saved, "\n") + 1;
+  size_t size = (size_t)header_size + strlen(list) + 1;
+  char *text = resize(NULL, size, 1);
+  (void)snprintf(text, size, "%.*s%s", header_size, saved, list);
+  free(list);
+  return text;
+}
+
+// Puts --system at the head of the conversation that was loaded, in place of its own system message.
+static ingot_status keep_system(Conversation *conversation, ingot_error *error) {
+  const ingot_chat_info *info = ingot_chat_describe(conversation->chat);
+  json_t *messages = json_loadb(info->messages, info->messages_size, JSON_ALLOW_NUL, NULL);
+  if (!messages)
+    return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "--system cannot be added to its messages");
+  json_t *own = json_pack("{ss ss}", "role", "system", "content", conversation->system);
+  json_t *first = json_array_get(messages, 0);
+  if (json_equal(json_object_get(first, "role"), json_object_get(own, "role"))) {
+    if (!json_equal(first, own)) (void)fputs("ingot: --system replaces the file's system message\n", stderr);
+    json_array_remove(messages, 0);
+  }
+  json_array_insert_new(messages, 0, own);
+  char *text = with_messages(ingot_chat_save(conversation->chat, NULL), messages);
+  ingot_status status = ingot_chat_restore(conversation->chat, text, strlen(text), error);
+  free(text);
+  return status;
 }
 
 static bool load(Conversation *conversation, const char *path) {
   size_t size;
-  char *data = read_file(path, &size);
-  if (!data) return complain("load", path, strerror(errno));
+  const char *problem;
+  char *data = text_read_file(path, &size, &problem);
+  if (!data) return complain("load", path, problem);
   ingot_error error;
   ingot_status status = ingot_chat_restore(conversation->chat, data, size, &error);
   free(data);
+  if (!status && conversation->system) status = keep_system(conversation, &error);
   return status == INGOT_OK || complain("load", path, error.message);
 }
 
@@ -183,10 +219,10 @@ int command_chat(int argc, char **argv) {
       MODEL_OPTIONS(model),
       {NULL},
   };
-  const char *path = parse_options(argc, argv, true, options);
+  conversation.pack_name = parse_options(argc, argv, true, options);
   conversation.overflow = parse_overflow(overflow);
   conversation.keys = json_as_text(thinking_keys(&thinking));
-  conversation.pack = open_pack(path, model.verbose);
+  conversation.pack = open_pack(conversation.pack_name, model.verbose);
   require_template(conversation.pack);
   conversation.speculation = chosen_speculation(conversation.pack, &model);
   conversation.session = open_session(conversation.pack, &model);

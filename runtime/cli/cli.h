@@ -36,15 +36,6 @@ double seconds_now(void);
 double rate(double tokens, double seconds); // 0 unless both are above 0
 double in_mib(uint64_t bytes);
 
-// All of standard input, with a NUL after it. The caller frees it.
-char *read_input(size_t *size);
-
-// The same of a file, or else NULL with errno set.
-char *read_file(const char *path, size_t *size);
-
-// Writes the whole file, or leaves it as it was and sets errno.
-bool replace_file(const char *path, const char *data, size_t size);
-
 // Dies if anything written to standard output was lost.
 void flush_output(void);
 
@@ -53,9 +44,6 @@ void print_json(json_t *value);
 char *json_as_text(json_t *value); // likewise releases it; the caller frees the text
 json_t *speculation_as_json(json_int_t drafted, json_int_t accepted, json_int_t passes);
 json_t *tokens_as_json(const uint32_t *tokens, size_t count);
-
-// Reads ids such as "1,2,3" or "[1, 2, 3]", from standard input if the text is "-". The caller frees them.
-uint32_t *parse_tokens(const char *text, size_t *count);
 
 // Adds a device to a JSON array, as a visitor of ingot_list_devices; and prints one of that array.
 void append_device(void *list, const ingot_device_info *device);

@@ -1,6 +1,7 @@
 // `ingot decide`: one question from flags, a request on each line, or a temperature fitted to such lines.
 #include "runtime/cli/cli.h"
 #include "runtime/cli/fields.h"
+#include "runtime/cli/input.h"
 #include "runtime/cli/questions.h"
 #include "runtime/cli/render.h"
 
@@ -43,9 +44,9 @@ static json_t *request_from_flags(const DecideFlags *flags) {
   json_t *request = json_pack("{ss s[o]}", "evidence", "", "questions", question);
   ingot_error error;
   check(check_questions(request, &error), &error);
-  size_t size = flags->evidence ? strlen(flags->evidence) : 0;
-  char *input = flags->evidence ? NULL : read_input(&size);
-  if (json_string_setn(field(request, "evidence"), input ? input : flags->evidence, size) != 0)
+  size_t size;
+  char *input = read_input_before(flags->evidence, false, &size);
+  if (json_string_setn(field(request, "evidence"), input, size) != 0)
     die(EXIT_FAILURE, "the evidence is not valid UTF-8");
   free(input);
   return request;
@@ -77,18 +78,14 @@ static void decide_one(ingot_session *session, json_t *request, const DecideFlag
 
 // The next request on standard input, checked; NULL at the end. `line` counts blank lines too.
 static json_t *read_request(size_t *line) {
-  char *text = NULL;
-  size_t capacity = 0;
   json_t *request = NULL;
-  for (ssize_t size; !request && (size = getline(&text, &capacity, stdin)) > 0;) {
+  for (char *text; !request && (text = read_input_line()); free(text)) {
     ++*line;
-    if (strspn(text, " \t\r\n") == (size_t)size) continue;
+    if (!text[strspn(text, " \t")]) continue;
     ingot_error error;
-    check_line(*line, parse_object(text, (size_t)size, 0, &request, &error), &error);
+    check_line(*line, parse_object(text, strlen(text), 0, &request, &error), &error);
     check_line(*line, check_questions(request, &error), &error);
   }
-  if (ferror(stdin)) die(EXIT_FAILURE, "cannot read standard input");
-  free(text);
   return request;
 }
 
@@ -186,7 +183,7 @@ int command_decide(int argc, char **argv) {
   DecideFlags flags = {0};
   const Option options[] = {
       {"criterion", OPTION_TEXT, &flags.criterion, "TEXT", "the question; with no options, yes or no", 'c'},
-      {"evidence", OPTION_TEXT, &flags.evidence, "TEXT", "what to judge; by default standard input", 'e'},
+      {"evidence", OPTION_TEXT, &flags.evidence, "TEXT", "what to judge, after any text piped in", 'e'},
       {"option", OPTION_TEXTS, &flags.options, "TEXT", "a possible answer; repeat it", 'o'},
       {"score", OPTION_FLAG, &flags.score, NULL, "the options are levels in rising order: give their mean"},
       {"temperature", OPTION_NUMBER, &flags.temperature, "T", "calibrate the probabilities; from --fit"},

@@ -39,61 +39,6 @@ double rate(double tokens, double seconds) { return tokens > 0 && seconds > 0 ? 
 
 double in_mib(uint64_t bytes) { return (double)bytes / (1 << 20); }
 
-static char *read_all(FILE *file, size_t *size) {
-  char *text = NULL;
-  *size = 0;
-  for (size_t capacity = 1 << 16; !text || !feof(file); capacity *= 2) {
-    text = resize(text, capacity + 1, 1);
-    *size += fread(text + *size, 1, capacity - *size, file);
-    if (ferror(file)) {
-      free(text);
-      return NULL;
-    }
-  }
-  text[*size] = 0;
-  return text;
-}
-
-char *read_input(size_t *size) {
-  char *text = read_all(stdin, size);
-  if (!text) die(EXIT_FAILURE, "cannot read standard input: %s", strerror(errno));
-  return text;
-}
-
-char *read_file(const char *path, size_t *size) {
-  FILE *file = fopen(path, "rb");
-  if (!file) return NULL;
-  char *text = read_all(file, size);
-  int cause = errno;
-  (void)fclose(file);
-  errno = cause;
-  return text;
-}
-
-static bool write_and_close(FILE *file, const char *data, size_t size) {
-  if (!file) return false;
-  bool is_written = fwrite(data, 1, size, file) == size;
-  return fclose(file) == 0 && is_written;
-}
-
-bool replace_file(const char *path, const char *data, size_t size) {
-  struct stat status;
-  // Renaming would replace a link or a device, and not what it stands for.
-  if (lstat(path, &status) == 0 && !S_ISREG(status.st_mode))
-    return write_and_close(fopen(path, "wb"), data, size);
-  size_t room = strlen(path) + sizeof ".XXXXXX";
-  char *temporary = resize(NULL, room, 1);
-  (void)snprintf(temporary, room, "%s.XXXXXX", path);
-  int descriptor = mkstemp(temporary);
-  bool is_replaced = descriptor >= 0 && write_and_close(fdopen(descriptor, "wb"), data, size) &&
-                     rename(temporary, path) == 0;
-  int cause = errno;
-  if (descriptor >= 0 && !is_replaced) (void)remove(temporary);
-  free(temporary);
-  errno = cause;
-  return is_replaced;
-}
-
 void flush_output(void) {
   if (fflush(stdout) != 0 || ferror(stdout))
     die(EXIT_FAILURE, "cannot write standard output: %s", strerror(errno));
@@ -121,22 +66,4 @@ json_t *tokens_as_json(const uint32_t *tokens, size_t count) {
   json_t *array = json_array();
   for (size_t i = 0; i < count; i++) json_array_append_new(array, json_integer(tokens[i]));
   return array;
-}
-
-uint32_t *parse_tokens(const char *text, size_t *count) {
-  static const char SEPARATORS[] = ", \t\r\n[]";
-  size_t size;
-  char *input = strcmp(text, "-") == 0 ? read_input(&size) : NULL;
-  if (input) text = input;
-  uint32_t *tokens = resize(NULL, strlen(text) / 2 + 1, sizeof *tokens);
-  *count = 0;
-  for (text += strspn(text, SEPARATORS); *text; text += strspn(text, SEPARATORS)) {
-    const char *start = text;
-    uint64_t token;
-    if (!take_count(&text, UINT32_MAX, &token) || !strchr(SEPARATORS, *text))
-      die(EXIT_USAGE, "'%.*s' is not a token id", (int)strcspn(start, SEPARATORS), start);
-    tokens[(*count)++] = (uint32_t)token;
-  }
-  free(input);
-  return tokens;
 }

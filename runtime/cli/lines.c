@@ -1,8 +1,8 @@
 #include "runtime/cli/lines.h"
 
 #include "runtime/cli/cli.h"
+#include "runtime/cli/input.h"
 
-#include <errno.h>
 #include <histedit.h>
 #include <langinfo.h>
 #include <locale.h>
@@ -74,20 +74,6 @@ static bool chop(char *text, char last) {
   return true;
 }
 
-static char *read_piped(void) {
-  char *line = NULL;
-  size_t capacity = 0;
-  ssize_t size = getline(&line, &capacity, stdin);
-  if (ferror(stdin)) die(EXIT_FAILURE, "cannot read standard input: %s", strerror(errno));
-  if (size < 0) {
-    free(line);
-    return NULL;
-  }
-  if (strlen(line) != (size_t)size) die(EXIT_FAILURE, "standard input is not text: it has a NUL byte");
-  if (chop(line, '\n')) chop(line, '\r');
-  return line;
-}
-
 static char *read_edited(LineReader *reader) {
   char *text = NULL;
   size_t size = 0;
@@ -114,7 +100,7 @@ static char *read_edited(LineReader *reader) {
 }
 
 char *read_line(LineReader *reader) {
-  if (!reader->editor) return read_piped();
+  if (!reader->editor) return read_input_line();
   struct sigaction action = {.sa_handler = note_interrupt}, previous;
   interrupted = false;
   sigaction(SIGINT, &action, &previous);

@@ -1,6 +1,8 @@
 #include "runtime/cli/cli.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct Command {
   const char *name;
@@ -38,6 +40,8 @@ static void print_usage(FILE *file) {
 }
 
 int main(int argc, char **argv) {
+  // With standard input closed, the pack would be opened in its place.
+  if (fcntl(STDIN_FILENO, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   if (argc < 2) {
     print_usage(stderr);
     return EXIT_USAGE;

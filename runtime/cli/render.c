@@ -1,6 +1,7 @@
 #include "runtime/cli/render.h"
 
 #include "runtime/cli/cli.h"
+#include "runtime/cli/input.h"
 
 void require_template(const ingot_pack *pack) {
   if (!ingot_pack_describe(pack)->has_template)

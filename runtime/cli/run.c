@@ -1,4 +1,6 @@
+#include "runtime/cli/input.h"
 #include "runtime/cli/npy.h"
+#include "runtime/cli/overwrite.h"
 #include "runtime/cli/run_request.h"
 
 #include <signal.h>
@@ -17,7 +19,7 @@ static const char *read_flags(int argc, char **argv, RunFlags *flags) {
       {"prompt", OPTION_TEXT, &flags->prompt, "TEXT", "the prompt, which follows any text piped in", 'p'},
       {"system", OPTION_TEXT, &flags->system, "TEXT", "a system message"},
       {"stdin", OPTION_FLAG, &flags->reads_stdin, NULL,
-       "put standard input before -p's text, however long it takes"},
+       "with -p, read standard input even if it is a terminal"},
       {"raw", OPTION_FLAG, &flags->raw, NULL, "continue the text, with no chat template"},
       {"tokens", OPTION_TEXT, &flags->tokens, "1,2,3",
        "the exact prompt ids; - reads them from standard input"},
@@ -47,6 +49,7 @@ static const char *read_flags(int argc, char **argv, RunFlags *flags) {
   if (flags->schema && flags->choices.count) die(EXIT_USAGE, "give --json-schema or --choice, not both");
   if (!flags->prompt && !flags->tokens && isatty(STDIN_FILENO))
     die(EXIT_USAGE, "give a prompt with -p TEXT or on standard input");
+  refuse_to_overwrite(flags->logits, path, schema_path(flags->schema));
   return path;
 }
 
@@ -107,8 +110,6 @@ static void end_stream(const Output *output, const ingot_reply_info *reply, cons
                        bool verbose) {
   if (reply->content_size == 0 || reply->content[reply->content_size - 1] != '\n') putchar('\n');
   flush_output();
-  if (filled_context(reply, request))
-    (void)fputs("ingot: the reply ended because the context is full\n", stderr);
   if (verbose)
     (void)fprintf(stderr, "ingot: read %u tokens in %.0f ms, then made %u at %.1f tok/s with seed %llu\n",
                   output->stream.prompt_done, 1e3 * (output->stream.first_token_at - output->loaded_at),
@@ -117,6 +118,43 @@ static void end_stream(const Output *output, const ingot_reply_info *reply, cons
   if (verbose && reply->drafted)
     (void)fprintf(stderr, "ingot: accepted %u of %u drafts, in %u passes\n", reply->accepted, reply->drafted,
                   reply->passes);
+}
+
+// A reply that ran out of tokens is whole only if it could not have gone on.
+static bool is_whole_choice(const ingot_reply_info *reply, Texts choices) {
+  bool is_one = false, could_go_on = false;
+  for (size_t i = 0; i < choices.count; i++) {
+    if (strncmp(choices.items[i], reply->content, reply->content_size) != 0) continue;
+    *(choices.items[i][reply->content_size] ? &could_go_on : &is_one) = true;
+  }
+  return is_one && (reply->finish_reason == INGOT_FINISH_STOP || !could_go_on);
+}
+
+// A stop string also ends a reply with INGOT_FINISH_STOP, wherever it stands.
+static bool is_whole_json(const ingot_reply_info *reply, bool has_stop_strings) {
+  bool has_stopped = reply->finish_reason == INGOT_FINISH_STOP;
+  if (has_stopped && !has_stop_strings) return true;
+  size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
+  json_t *value = json_loadb(reply->content, reply->content_size, flags, NULL);
+  bool is_whole = value && (has_stopped || !json_is_number(value));
+  json_decref(value);
+  return is_whole;
+}
+
+// Free text is of use as far as it goes, but the start of some JSON or of a choice is not.
+static bool judge_ending(const ingot_reply_info *reply, const ingot_request *request, const RunFlags *flags) {
+  bool is_full = filled_context(reply, request);
+  bool is_free_text = !flags->schema && !flags->choices.count;
+  bool is_whole =
+      flags->schema ? is_whole_json(reply, flags->stops.count) : is_whole_choice(reply, flags->choices);
+  if (is_free_text || is_whole) {
+    if (is_full && !flags->json) (void)fputs("ingot: the reply ended because the context is full\n", stderr);
+    return true;
+  }
+  const char *cause = reply->finish_reason == INGOT_FINISH_LENGTH ? "--max-tokens" : "a stop string";
+  (void)fprintf(stderr, "ingot: the %s is incomplete: it was cut short by %s\n",
+                flags->schema ? "JSON" : "choice", is_full ? "the end of the context" : cause);
+  return false;
 }
 
 static bool generate(const ingot_pack *pack, ingot_reply *reply, const ingot_request *request,
@@ -148,7 +186,7 @@ static bool generate(const ingot_pack *pack, ingot_reply *reply, const ingot_req
   bool was_interrupted = info->finish_reason == INGOT_FINISH_CANCELLED;
   if (was_interrupted) (void)raise(SIGINT);
   close_session(session);
-  return !was_interrupted;
+  return !was_interrupted && judge_ending(info, request, flags);
 }
 
 int command_run(int argc, char **argv) {

@@ -12,5 +12,8 @@ typedef struct {
   bool raw, reads_stdin, ignore_stop, json;
 } RunFlags;
 
+// The file that --json-schema names, or NULL if the flag is absent or holds the schema itself.
+const char *schema_path(const char *flag);
+
 // `defaults` holds the sampling, and any prompt ids.
 ingot_reply *create_run_reply(const ingot_pack *pack, const ingot_request *defaults, const RunFlags *flags);

@@ -1,5 +1,7 @@
 #include "runtime/cli/cli.h"
+#include "runtime/cli/input.h"
 #include "runtime/cli/npy.h"
+#include "runtime/cli/overwrite.h"
 
 // Asks for one step's rows at a time, so that memory does not grow with the text.
 static void save_scores(ingot_session *session, const uint32_t *tokens, size_t count, size_t prefix,
@@ -35,6 +37,7 @@ int command_score(int argc, char **argv) {
   };
   const char *path = parse_options(argc, argv, true, options);
   if (!ids || !logits) die(EXIT_USAGE, "score needs --tokens and --logits");
+  refuse_to_overwrite(logits, path, NULL);
   size_t count;
   uint32_t *tokens = parse_tokens(ids, &count);
   if (prefix.value >= count) die(EXIT_USAGE, "there are no tokens to score");

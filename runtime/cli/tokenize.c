@@ -1,9 +1,10 @@
 #include "runtime/cli/cli.h"
+#include "runtime/cli/input.h"
 
 int command_tokenize(int argc, char **argv) {
   ingot_pack *pack = open_pack(parse_options(argc, argv, true, (Option[]){{NULL}}), false);
   size_t size;
-  char *text = read_input(&size);
+  char *text = read_input_verbatim(&size);
   uint32_t *tokens;
   size_t count;
   ingot_error error;

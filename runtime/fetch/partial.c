@@ -1,12 +1,11 @@
 #include "partial.h"
 
+#include "runtime/common/lock.h"
 #include "runtime/embedded/core/base.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,22 +21,17 @@ ingot_status partial_fail(const Partial *partial, int cause, ingot_error *error)
   return ingot_fail(error, INGOT_ERROR_IO, "cannot write %s: %s", partial->path, strerror(cause));
 }
 
-// Whoever held the lock before may have renamed or removed the file, and then it is opened anew.
 ingot_status partial_open(Partial *partial, ingot_error *error) {
   partial->descriptor = -1;
   if (snprintf(partial->path, sizeof partial->path, "%s" FETCH_PARTIAL_SUFFIX, partial->file->path) >=
       FETCH_PATH_SIZE)
     return partial_fail(partial, ENAMETOOLONG, error);
-  for (;;) {
-    partial->descriptor = open(partial->path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (partial->descriptor < 0) return partial_fail(partial, errno, error);
-    flock(partial->descriptor, LOCK_EX); // some network file systems have no locks
-    struct stat held, named;
-    if (fstat(partial->descriptor, &held)) return partial_fail(partial, errno, error);
-    partial->size = (uint64_t)held.st_size;
-    if (!stat(partial->path, &named) && named.st_ino == held.st_ino) return INGOT_OK;
-    close(partial->descriptor);
-  }
+  partial->descriptor = open_locked(partial->path);
+  struct stat status;
+  if (partial->descriptor < 0 || fstat(partial->descriptor, &status))
+    return partial_fail(partial, errno, error);
+  partial->size = (uint64_t)status.st_size;
+  return INGOT_OK;
 }
 
 bool partial_resize(Partial *partial, uint64_t size) {

@@ -81,7 +81,7 @@ def test_the_conversation_outlives_a_message_that_cannot_be_answered(ingot, pack
 
 def test_the_conversation_outlives_a_reply_that_fills_the_context(ingot, pack):
     size = len(prompt_ids(ingot, pack, [user("a")]))
-    result = ingot("chat", pack, *GREEDY, "--context", size + 3, input="a\na\n")
+    result = ingot("chat", pack, *GREEDY, "--context", size + 3, input="a\na\n", status=1)
     assert result.stderr.count("the reply filled the context") == 2
     assert [size for size, _ in reports(result.stderr)] == [size, size]
 
@@ -165,7 +165,7 @@ def test_save_and_load(ingot, pack, tmp_path):
     assert whole.stdout.endswith(resumed.stdout) and reports(resumed.stderr) == [
         (reports(whole.stderr)[1][0], 0)
     ]
-    assert all(cause in resumed.stderr for cause in ("not a saved chat", "No such file", "needs the name"))
+    assert all(cause in resumed.stderr for cause in ("not UTF-8", "No such file", "needs the name"))
     assert list(tmp_path.iterdir()) == [saved]
 
 
@@ -195,16 +195,6 @@ def test_reasoning_is_dimmed_on_a_terminal(ingot, thinking_pack):
     ) as terminal:
         terminal.type_at_prompt("a\n")
         assert re.search("\x1b\\[2m.+\x1b\\[0m", terminal.read_until("cached"), re.DOTALL)
-
-
-def test_a_silent_pipe_does_not_hold_up_a_prompt(ingot, roomy_pack):
-    command = [ingot.path, "run", roomy_pack, "-p", "Hi", "--max-tokens", "1", "--json"]
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, env=ingot.environment(), text=True, **pipes) as run:
-        assert run.wait(TIME_LIMIT) == 0 and "left out" in run.stderr.read()
-        assert json.load(run.stdout)["prompt_tokens"] == prompt_ids(ingot, roomy_pack, [user("Hi")])
-    result = ingot.json(*command[1:], "--raw", "--stdin", input="Text")
-    assert result["prompt_tokens"] == ingot.json("tokenize", roomy_pack, input="Text\n\nHi")
 
 
 def test_run_with_a_schema_and_piped_text(ingot, roomy_pack, tmp_path):

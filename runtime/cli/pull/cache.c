@@ -1,5 +1,7 @@
 #include "runtime/cli/pull/cache.h"
 
+#include "runtime/common/staged.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -59,7 +61,7 @@ bool cache_read_origin(const char *name, Origin *origin) {
 static void store(const char *name, const char *suffix, const char *data, size_t size) {
   Path path;
   cache_path(path, name, suffix);
-  if (data ? !replace_file(path, data, size) : unlink(path) && errno != ENOENT)
+  if (data ? !replace_file(path, data, size, FILE_PRIVATE) : unlink(path) && errno != ENOENT)
     die(EXIT_FAILURE, "cannot write %s: %s", path, strerror(errno));
 }
 

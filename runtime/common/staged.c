@@ -1,6 +1,4 @@
-#include "compiler/base/staged.h"
-
-#include "compiler/base/path.h"
+#include "runtime/common/staged.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,15 +17,16 @@
 #define DIGITS "0123456789"
 
 // The files to remove if the process ends early: at most a pack and its manifest.
-static const char *_Atomic unfinished[2];
+enum { MOST_UNFINISHED = 2 };
+static const char *_Atomic unfinished[MOST_UNFINISHED];
 
 static void replace_unfinished(const char *old, const char *new) {
-  for (size_t i = 0; i < COUNT_OF(unfinished); i++)
+  for (size_t i = 0; i < MOST_UNFINISHED; i++)
     if (atomic_compare_exchange_strong(&unfinished[i], &(const char *){old}, new)) return;
 }
 
 static void remove_unfinished(void) {
-  for (size_t i = 0; i < COUNT_OF(unfinished); i++) {
+  for (size_t i = 0; i < MOST_UNFINISHED; i++) {
     const char *path = unfinished[i];
     if (path) unlink(path);
   }
@@ -47,7 +46,8 @@ static void replace_default_action(int number, void (*handler)(int)) {
 
 static void install_cleanup(void) {
   static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGBUS};
-  for (size_t i = 0; i < COUNT_OF(fatal); i++) replace_default_action(fatal[i], remove_unfinished_and_die);
+  for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++)
+    replace_default_action(fatal[i], remove_unfinished_and_die);
   replace_default_action(SIGXFSZ, SIG_IGN); // a size limit then fails like a full disk
   (void)atexit(remove_unfinished);
 }
@@ -59,17 +59,20 @@ static const char *after_number(const char *text, char mark) {
 }
 
 static bool is_partial_of(const char *name, const char *whole) {
-  const char *rest = starts_with(name, whole) ? after_number(name + strlen(whole), '.') : NULL;
+  const char *rest = strncmp(name, whole, strlen(whole)) ? NULL : after_number(name + strlen(whole), '.');
   rest = after_number(rest, '-');
   return rest && !strcmp(rest, SUFFIX);
 }
 
 // A writer holds its file's lock for as long as it lives.
-static void remove_orphans(Arena *arena, const char *path) {
-  DIR *folder = opendir(path_folder(arena, path));
+static void remove_orphans(const char *path) {
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  char folder_path[PATH_MAX];
+  (void)snprintf(folder_path, sizeof folder_path, "%.*s.", (int)(name - path), path);
+  DIR *folder = opendir(folder_path);
   if (!folder) return;
   for (struct dirent *entry; (entry = readdir(folder));) {
-    if (!is_partial_of(entry->d_name, path_name(path))) continue;
+    if (!is_partial_of(entry->d_name, name)) continue;
     int descriptor = openat(dirfd(folder), entry->d_name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0) continue;
     if (!flock(descriptor, LOCK_EX | LOCK_NB)) unlinkat(dirfd(folder), entry->d_name, 0);
@@ -90,40 +93,59 @@ static void release(const StagedFile *file) {
   close(file->descriptor);
 }
 
-bool staged_fail(const StagedFile *file, Error *error) {
-  return fail(error, "cannot write %s: %s", file->path, strerror(errno));
+static bool name_file(StagedFile *file, const char *path, unsigned attempt) {
+  (void)snprintf(file->path, PATH_MAX, "%s", path);
+  errno = ENAMETOOLONG;
+  return snprintf(file->partial_path, PATH_MAX, "%s.%ld-%u" SUFFIX, path, (long)getpid(), attempt) < PATH_MAX;
 }
 
-bool staged_open(Arena *arena, const char *path, StagedFile *file, Error *error) {
+bool staged_open(StagedFile *file, const char *path, unsigned mode) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, install_cleanup);
-  remove_orphans(arena, path);
-  file->path = arena_format(arena, "%s", path);
-  for (unsigned attempt = 0;; attempt++) {
-    file->partial_path = arena_format(arena, "%s.%ld-%u" SUFFIX, path, (long)getpid(), attempt);
-    file->descriptor = open(file->partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  remove_orphans(path);
+  for (unsigned attempt = 0; name_file(file, path, attempt); attempt++) {
+    file->descriptor = open(file->partial_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (file->descriptor < 0 && errno == EEXIST) continue;
-    if (file->descriptor < 0) return staged_fail(file, error);
+    if (file->descriptor < 0) return false;
     replace_unfinished(NULL, file->partial_path);
     if (claim(file->descriptor)) return true;
     release(file);
   }
+  return false;
 }
 
 // Closing a copy of the descriptor brings out a network file system's errors, and keeps the lock. There is no
 // fsync, which would cost more than a compile: checksums catch what a power cut leaves.
-bool staged_commit(const StagedFile *file, Error *error) {
+bool staged_commit(const StagedFile *file) {
   int copy = dup(file->descriptor);
-  if (copy >= 0 && !close(copy) && !rename(file->partial_path, file->path)) {
-    release(file);
-    return true;
-  }
-  staged_fail(file, error);
-  staged_abandon(file);
-  return false;
+  bool is_renamed = copy >= 0 && !close(copy) && !rename(file->partial_path, file->path);
+  (is_renamed ? release : staged_abandon)(file);
+  return is_renamed;
 }
 
+// It keeps errno, which says why the file was given up.
 void staged_abandon(const StagedFile *file) {
+  int cause = errno;
   unlink(file->partial_path);
   release(file);
+  errno = cause;
+}
+
+static bool write_and_close(FILE *file, const void *data, size_t size) {
+  if (!file) return false;
+  bool is_written = fwrite(data, 1, size, file) == size;
+  return !fclose(file) && is_written;
+}
+
+bool replace_file(const char *path, const void *data, size_t size, unsigned mode) {
+  struct stat status;
+  // Renaming would replace a link or a device, and not what it stands for.
+  if (!lstat(path, &status) && !S_ISREG(status.st_mode))
+    return write_and_close(fopen(path, "wb"), data, size);
+  StagedFile file;
+  if (!staged_open(&file, path, mode)) return false;
+  int copy = dup(file.descriptor);
+  if (copy >= 0 && write_and_close(fdopen(copy, "wb"), data, size)) return staged_commit(&file);
+  staged_abandon(&file);
+  return false;
 }
