@@ -1,5 +1,7 @@
 #include "compiler/kernels/sampler.h"
 
+#include "runtime/embedded/core/pack_variant.h"
+
 enum { THREADS = 128, OWN_TOKENS = SAMPLER_CHUNK / THREADS };
 
 static uint32_t chunk_count(const KernelEnv *env) { return divide_up(env->model->vocab_size, SAMPLER_CHUNK); }
@@ -57,8 +59,10 @@ static Value gumbel_noise(Value key, Value token) {
 
 static Value adjusted(const KernelEnv *env, Value token, Value count, Value logit) {
   Value biased = add(logit, load(work_array(KIR_READ_ONLY, F32, env->bias), token));
-  Value penalized = sub(biased, mad(convert(KIR_F32, count), sampler_setting(CONTROL_FREQUENCY_PENALTY),
-                                    sampler_setting(CONTROL_PRESENCE_PENALTY)));
+  Value uses = bit_and(count, ~PACK_COUNT_IN_PROMPT);
+  Value additive = mad(convert(KIR_F32, uses), sampler_setting(CONTROL_FREQUENCY_PENALTY),
+                       sampler_setting(CONTROL_PRESENCE_PENALTY));
+  Value penalized = sub(biased, choose(gt(uses, 0), additive, 0.0));
   Value repetition = sampler_setting(CONTROL_REPETITION_PENALTY);
   penalized = choose(lt(penalized, 0.0), mul(penalized, repetition), quot(penalized, repetition));
   return choose(gt(count, 0), penalized, biased);

@@ -52,6 +52,9 @@ Bytes metadata_build(Arena *arena, const Recipe *recipe, const char *formats, co
   add_u32(&builder, PACK_KEY_CONTEXT, recipe->context);
   add_u32(&builder, PACK_KEY_PREFILL_CHUNK, recipe->prefill_chunk);
   for (size_t i = 0; i < SAMPLING_DEFAULT_COUNT; i++) add_sampling(&builder, &recipe->sampling[i]);
+  add_u32(&builder, PACK_KEY_MARKS_PROMPT, 1);
+  if (recipe->suppressed.count)
+    add_ids(&builder, PACK_KEY_SUPPRESSED, recipe->suppressed.items, recipe->suppressed.count);
 
   add_ids(&builder, PACK_KEY_RAW_PREFIX, text->tokenizer.prefix_ids, text->tokenizer.prefix_count);
   add_ids(&builder, PACK_KEY_STOP_TOKENS, text->stop_ids.items, text->stop_ids.count);

@@ -45,6 +45,7 @@ typedef struct {
   uint32_t window;          // of sliding-window attention, which the context must fit in; 0 for none
   uint32_t context, prefill_chunk;
   SamplingDefault sampling[SAMPLING_DEFAULT_COUNT];
+  LIST(uint32_t) suppressed; // tokens that are never sampled
 } Recipe;
 
 // Reads and checks everything but the weights and the tokenizer. Close the recipe even if this fails, and do

@@ -283,7 +283,7 @@ typedef struct { // NOLINT(*.Padding): it grows only at its end
   float top_p;         // 1 is off
   uint32_t top_k;      // 0 is off
   float min_p;         // 0 is off
-  // Penalties count the tokens of this reply. Off at 0, 0 and 1.
+  // Off at 0, 0 and 1. The first two count the tokens of this reply, and the third those of the prompt too.
   float presence_penalty, frequency_penalty, repetition_penalty;
   const ingot_logit_bias *biases;
   size_t bias_count;

@@ -33,7 +33,8 @@ def test_200_replies_validate(ingot, roomy_pack):
         for index in range(20):
             schema = schemas[index % 4]
             form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
-            keys = {"seed": 10 * index, "max_tokens": 300, "logit_bias": CLOSERS, **SAMPLING[index % 5]}
+            keys = {"seed": 10 * index, "max_tokens": 300, "logit_bias": CLOSERS}
+            keys |= {"top_p": 1, "top_k": 0, "min_p": 0} | SAMPLING[index % 5]
             for choice in ask(server, response_format=form, n=10, **keys):
                 if choice["finish_reason"] == "stop":
                     assert is_valid(schema, json.loads(choice["message"]["content"]))

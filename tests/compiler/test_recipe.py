@@ -48,7 +48,6 @@ def test_defaults(workbench):
     metadata = workbench.metadata()
     assert metadata["quantization"] == "q4" and metadata["model_type"] == "llama"
     assert (metadata["context_window_size"], metadata["prefill_chunk_size"]) == (256, 256)
-    assert (metadata["temperature"], metadata["top_p"], metadata["top_k"]) == (1, 1, 0)
     workbench.edit(max_position_embeddings=131072)
     metadata = workbench.metadata()
     assert (metadata["context_window_size"], metadata["prefill_chunk_size"]) == (4096, 1024)
@@ -61,6 +60,18 @@ def test_flags_beat_the_recipe_which_beats_the_checkpoint(workbench):
     expected = {"temperature": 0.7, "top_k": 20, "top_p": 0.5, "min_p": 0.25, "quantization": "q4f16_1"}
     assert expected.items() <= metadata.items() and metadata["name"] == "a: b #c"
     assert "generation_config.json:6: num_beams is not supported" in workbench.notes
+
+
+def test_a_checkpoint_that_states_no_sampling_gets_llama_cpps(workbench):
+    def sampling(*flags):
+        metadata = workbench.metadata(None, *flags)
+        return [metadata[key] for key in ("temperature", "top_p", "top_k", "min_p")]
+
+    workbench.edit("generation_config.json", repetition_penalty=1.1)
+    assert sampling() == [0.8, 0.95, 40, 0.05]
+    assert sampling("--set=temperature=0.3", "--set=top_k=-1") == [0.3, 0.95, 0, 0.05]
+    workbench.edit("generation_config.json", top_p=0.9)
+    assert sampling() == [1, 0.9, 0, 0]
 
 
 def test_do_sample_false_is_greedy(workbench):
@@ -107,7 +118,7 @@ def test_a_recipe_as_people_save_it(workbench):
         RECIPE.encode("utf-16-be"),
         RECIPE.replace("64", "'64'").replace("0.5", "5e-1").replace("q0f16", "Q0F16"),
         "---\n# é\n" + RECIPE + "targets: portable\n...\n",
-        "<<: &base {top_p: 0.9, min_p: &zero 0}\ntop_k: *zero\n" + RECIPE,
+        "<<: &base {top_p: 0.9, presence_penalty: &zero 0}\nfrequency_penalty: *zero\n" + RECIPE,
         json.dumps(yaml.safe_load(RECIPE)),
     ]:
         assert workbench.compile(workbench.write(saved)) == expected, saved

@@ -144,6 +144,7 @@ static void read_settings(ingot_request *request) {
   request->temperature = (float)number("temperature", 0);
   request->top_p = (float)number("top_p", 1);
   request->top_k = (uint32_t)number("top_k", 0);
+  request->min_p = 0;
   request->frequency_penalty = (float)number("frequency_penalty", 0);
   request->repetition_penalty = (float)number("repetition_penalty", 1);
   request->ignore_stop = !get("stops");

@@ -53,9 +53,9 @@ def pack_of(tmp_path_factory, compile_pack):
 
 
 def flags_of(settings):
-    neutral = {"temperature": 1, "top_p": 1, "seed": 1}
+    neutral = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "tokens": 1, "seed": 1}
     flags = [(f"--{key.replace('_', '-')}", value) for key, value in (neutral | settings).items()]
-    return ["--tokens", 1, "--ignore-stop", "--json", *(word for flag in flags for word in flag)]
+    return ["--ignore-stop", "--json", *(word for flag in flags for word in flag)]
 
 
 @pytest.fixture(scope="module")
@@ -169,14 +169,16 @@ def test_greedy_takes_the_lowest_of_tied_tokens(draw):
     assert draw("tied", 7, temperature=0, presence_penalty=100) == [1023, 1024, 3069, 0, 31, 2500, 32]
 
 
-def greedy_reply(name, count, bias, presence_penalty=0, frequency_penalty=0, repetition_penalty=1):
-    """MLC's order: the bias, then presence and frequency, then repetition."""
+def greedy_reply(name, count, bias, prompt, presence_penalty=0, frequency_penalty=0, repetition_penalty=1):
+    """MLC's order: the bias, then presence and frequency, then repetition, which alone counts the prompt."""
     logits, uses, tokens = LOGITS[name][:TOKENS].copy(), np.zeros(TOKENS), []
     logits[list(bias)] += list(bias.values())
     for _ in range(count):
-        lowered = logits - presence_penalty - frequency_penalty * uses
+        lowered = logits - presence_penalty * (uses > 0) - frequency_penalty * uses
         lowered = np.where(lowered < 0, lowered * repetition_penalty, lowered / repetition_penalty)
-        tokens.append(int(np.where(uses > 0, lowered, logits).argmax()))
+        tokens.append(
+            int(np.where((uses > 0) | np.isin(np.arange(TOKENS), prompt), lowered, logits).argmax())
+        )
         uses[tokens[-1]] += 1
     return tokens
 
@@ -195,9 +197,31 @@ def greedy_reply(name, count, bias, presence_penalty=0, frequency_penalty=0, rep
 def test_penalties_and_biases_are_exact(draw, name, penalties):
     bias = {1024: -np.inf, 0: -0.57, 2500: 1.13, 1: 7.77}
     text = ",".join(f"{token}={value}" for token, value in bias.items())
-    expected = greedy_reply(name, 50, bias, **penalties)
+    expected = greedy_reply(name, 50, bias, [1, 3069, 1023, 1023], **penalties)
     assert len(set(expected)) > 2
-    assert draw(name, 50, temperature=0, logit_bias=text, **penalties) == expected
+    assert draw(name, 50, temperature=0, logit_bias=text, tokens="1,3069,1023,1023", **penalties) == expected
+
+
+def test_a_checkpoints_penalty_and_suppressed_tokens(ingot, workbench, compile_pack):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    prompt = list(range(3, 200))
+
+    def generate(**changes):
+        workbench.edit("generation_config.json", do_sample=False, **changes)
+        model = AutoModelForCausalLM.from_pretrained(workbench.model, dtype=torch.float32)
+        return model.generate(torch.tensor([prompt]), max_new_tokens=6)[0, len(prompt) :].tolist()
+
+    plain, penalized = generate(), generate(repetition_penalty=1.3)
+    suppressed = generate(suppress_tokens=penalized[:1])
+    expected = generate(bad_words_ids=[suppressed[:1]])
+    assert plain != penalized != suppressed != expected
+    pack = compile_pack(workbench.model, "--target", "lavapipe", quantization="q0f16")
+    assert (
+        ingot.json("run", pack, "--tokens", ",".join(map(str, prompt)), "-n", 6, "--json")["tokens"]
+        == expected
+    )
 
 
 def test_filters_see_the_bans(ingot, draw, pack_of):

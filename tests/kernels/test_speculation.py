@@ -1,4 +1,4 @@
-"""Speculative decoding changes no reply, and costs little where it fails. See drivers/speculation_driver.c."""
+"""Speculative decoding changes no reply, and costs little if it fails. See drivers/speculation_driver.c."""
 
 import json
 import random
@@ -28,7 +28,7 @@ SLOW = GPU | {"verify": 8, "drafter-verify": 8, "row": 0.5}
 SAMPLING = [
     {"temperature": 1},
     {"temperature": 0.8, "top_p": 0.7},
-    {"temperature": 1.5, "top_k": 3, "frequency_penalty": 0.4},
+    {"temperature": 1.5, "top_k": 3, "frequency_penalty": 0.4, "repetition_penalty": 1.2},
     {"repetition_penalty": 1.5},
 ]
 

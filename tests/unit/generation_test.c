@@ -459,6 +459,20 @@ TEST(penalties_do_not_count_tokens_that_were_taken_back) {
   assert_memory_equal(fake.fields[PACK_FIELD_COUNTS], counts, sizeof counts);
 }
 
+TEST(an_old_pack_marks_the_prompt_only_without_additive_penalties) {
+  const uint32_t *counts = (const uint32_t *)fake.fields[PACK_FIELD_COUNTS];
+  add_to_prompt(4);
+  t.request.repetition_penalty = 2;
+  for (int turn = 0; turn < 2; turn++) { // the second reuses the first's prefix
+    size_t prompt_count = t.count;
+    reply(2, INGOT_FINISH_LENGTH, 2);
+    for (size_t i = 0; i < prompt_count; i++) assert_true(counts[t.tokens[i]] & PACK_COUNT_IN_PROMPT);
+  }
+  t.request.frequency_penalty = 1;
+  reply(2, INGOT_FINISH_LENGTH, 2);
+  for (size_t i = 0; i < FAKE_VOCABULARY; i++) assert_false(counts[i] & PACK_COUNT_IN_PROMPT);
+}
+
 TEST(a_mask_that_fails_or_allows_nothing_is_an_error_and_keeps_the_cache) {
   add_to_prompt(5);
   assert_int_equal(masked_reply("..!"), INGOT_ERROR_IO);
@@ -578,6 +592,7 @@ int main(void) {
       CASE(only_a_masked_token_gives_up_the_head_start),
       CASE(masks_may_come_and_go_on_any_kind_of_model),
       CASE(penalties_do_not_count_tokens_that_were_taken_back),
+      CASE(an_old_pack_marks_the_prompt_only_without_additive_penalties),
       CASE(a_mask_that_fails_or_allows_nothing_is_an_error_and_keeps_the_cache),
       CASE(logprobs_come_with_each_token),
       CASE(logprobs_agree_with_libm),

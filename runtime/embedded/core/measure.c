@@ -60,7 +60,7 @@ static ingot_status time_program(ingot_session *session, uint32_t index, uint32_
     session->tokens[i] = (uint32_t)(i * UINT64_C(7919) % session->pack->info.vocabulary_size);
   session->cached = position;
   ingot_session_write_input(session, rows);
-  ingot_sampler_send(&session->sampler, session->runner, session->variant->fields, NULL, 0);
+  ingot_sampler_send(&session->sampler, session->runner, session->variant->fields, NULL, 0, 0);
   ingot_sampler_send_bans(&session->sampler, session->runner, session->variant->fields);
   ingot_session_reset(session);
   session->needs_zeroing |= !session->model->can_rewind;

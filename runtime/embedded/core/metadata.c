@@ -91,9 +91,11 @@ ingot_status ingot_read_metadata(ingot_pack *pack, const char *section, size_t s
   if (!vocabulary || vocabulary > VOCABULARY_LIMIT || !info->context || info->context > CONTEXT_LIMIT)
     return ingot_damaged(error, "its vocabulary size or context is invalid");
   if (!find_tokens(all, PACK_KEY_STOP_TOKENS, vocabulary, &info->stop_tokens, &info->stop_token_count) ||
-      !find_tokens(all, PACK_KEY_RAW_PREFIX, vocabulary, &info->raw_prefix, &info->raw_prefix_count))
+      !find_tokens(all, PACK_KEY_RAW_PREFIX, vocabulary, &info->raw_prefix, &info->raw_prefix_count) ||
+      !find_tokens(all, PACK_KEY_SUPPRESSED, vocabulary, &pack->suppressed, &pack->suppressed_count))
     return ingot_damaged(error, "its metadata names a token outside the vocabulary");
 
+  pack->marks_prompt = find_u32(all, PACK_KEY_MARKS_PROMPT);
   pack->defaults = (ingot_request){
       .max_tokens = UINT32_MAX,
       .temperature = find_f32(all, PACK_KEY_TEMPERATURE, 1),

@@ -25,6 +25,9 @@ struct ingot_pack {
   Variant *variants;
   uint32_t section_count, variant_count;
   ingot_request defaults;
+  bool marks_prompt;
+  const uint32_t *suppressed;
+  size_t suppressed_count;
   const char **stop_strings;
   TextTokenizer tokenizer;
   struct Attachment *_Atomic attachments;

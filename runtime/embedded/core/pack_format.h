@@ -87,6 +87,8 @@ typedef enum {
 #define PACK_KEY_PRESENCE_PENALTY "presence_penalty"     // f32; 0
 #define PACK_KEY_FREQUENCY_PENALTY "frequency_penalty"   // f32; 0
 #define PACK_KEY_REPETITION_PENALTY "repetition_penalty" // f32; 1
+#define PACK_KEY_MARKS_PROMPT "marks_prompt"             // u32: 1 if the kernels know PACK_COUNT_IN_PROMPT
+#define PACK_KEY_SUPPRESSED "suppress_tokens"            // u32s: never sampled
 #define PACK_KEY_STOP_TOKENS "stop_token_ids"            // u32s
 #define PACK_KEY_STOP_STRINGS "stop_str"                 // texts, none of them empty
 #define PACK_KEY_RAW_PREFIX "raw_prefix_token_ids"       // u32s: go before a prompt that skips the template

@@ -116,6 +116,9 @@ typedef enum {
       22, // PackDrafts[report_slots], in REPORT's buffer: round r's are in slot r % report_slots
 } PackFieldId;
 
+// Set in the count of a token that the prompt has. It brings on the repetition penalty, and not the others.
+#define PACK_COUNT_IN_PROMPT 0x80000000U
+
 typedef struct {
   uint32_t id; // PackFieldId
   uint32_t buffer;

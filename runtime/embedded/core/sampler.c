@@ -12,6 +12,7 @@ ingot_status ingot_sampler_init(Sampler *sampler, const ingot_pack *pack, ingot_
   if (!sampler->unused || !sampler->banned) return out_of_memory(error);
   for (uint32_t token = 0; pack->info.has_tokenizer && token < pack->info.vocabulary_size; token++)
     if (!text_has_token(&pack->tokenizer, token)) set_bit(sampler->unused, token);
+  for (size_t i = 0; i < pack->suppressed_count; i++) set_bit(sampler->unused, pack->suppressed[i]);
   memcpy(sampler->banned, sampler->unused, bitmap_size(sampler));
   return INGOT_OK;
 }
@@ -70,17 +71,27 @@ static ingot_status set_biases(Sampler *sampler, const ingot_logit_bias *biases,
   return INGOT_OK;
 }
 
-static bool has_penalty(const SamplerSettings *settings) {
-  return settings->presence_penalty != 0 || settings->frequency_penalty != 0 ||
-         settings->repetition_penalty != 1;
+static bool has_additive_penalty(const SamplerSettings *settings) {
+  return settings->presence_penalty != 0 || settings->frequency_penalty != 0;
 }
 
-static ingot_status prepare_for_masks(Sampler *sampler, bool needs_counts, ingot_error *error) {
-  const ingot_pack_info *pack = &sampler->pack->info;
-  if (!sampler->mask) sampler->mask = ingot_allocate(&pack->allocator, bitmap_size(sampler), 1);
-  if (needs_counts && !sampler->counts)
-    sampler->counts = ingot_allocate(&pack->allocator, pack->vocabulary_size, sizeof *sampler->counts);
-  return sampler->mask && (sampler->counts || !needs_counts) ? INGOT_OK : out_of_memory(error);
+static bool has_penalty(const SamplerSettings *settings) {
+  return has_additive_penalty(settings) || settings->repetition_penalty != 1;
+}
+
+// Kernels that do not know the mark read it as a count, which only the additive penalties can tell.
+static bool penalizes_prompt(const Sampler *sampler, const SamplerSettings *settings) {
+  return settings->repetition_penalty != 1 &&
+         (sampler->pack->marks_prompt || !has_additive_penalty(settings));
+}
+
+static ingot_status provide(const Sampler *sampler, uint32_t **array, size_t size, ingot_error *error) {
+  if (!*array) *array = ingot_allocate(&sampler->pack->info.allocator, size, 1);
+  return *array ? INGOT_OK : out_of_memory(error);
+}
+
+static size_t counts_size(const Sampler *sampler) {
+  return sampler->pack->info.vocabulary_size * sizeof *sampler->counts;
 }
 
 ingot_status ingot_sampler_configure(Sampler *sampler, const ingot_request *request, ingot_error *error) {
@@ -95,7 +106,9 @@ ingot_status ingot_sampler_configure(Sampler *sampler, const ingot_request *requ
       .frequency_penalty = request->frequency_penalty,
       .repetition_penalty = request->repetition_penalty,
   };
-  if (request->mask) TRY(prepare_for_masks(sampler, has_penalty(&settings), error));
+  if (request->mask) TRY(provide(sampler, &sampler->mask, bitmap_size(sampler), error));
+  if (penalizes_prompt(sampler, &settings) || (request->mask && has_penalty(&settings)))
+    TRY(provide(sampler, &sampler->counts, counts_size(sampler), error));
   TRY(set_biases(sampler, request->biases, request->bias_count, error));
   sampler->wanted = settings;
   return INGOT_OK;
@@ -141,19 +154,20 @@ ingot_status ingot_sampler_ask(Sampler *sampler, ingot_mask_function *function, 
 }
 
 static void send_counts(Sampler *sampler, Runner *runner, const PackField *field, const uint32_t *tokens,
-                        size_t count) {
-  if (count == 0) {
+                        size_t prompt_count, size_t reply_count) {
+  size_t first = penalizes_prompt(sampler, &sampler->wanted) ? 0 : prompt_count;
+  if (first == prompt_count + reply_count) {
     ingot_runner_zero(runner, field->buffer, field->offset, field->size);
     return;
   }
-  size_t size = sampler->pack->info.vocabulary_size * sizeof *sampler->counts;
-  memset(sampler->counts, 0, size);
-  for (size_t i = 0; i < count; i++) sampler->counts[tokens[i]]++;
-  ingot_runner_write(runner, field, sampler->counts, size);
+  memset(sampler->counts, 0, counts_size(sampler));
+  for (size_t i = first; i < prompt_count; i++) sampler->counts[tokens[i]] = PACK_COUNT_IN_PROMPT;
+  for (size_t i = 0; i < reply_count; i++) sampler->counts[tokens[prompt_count + i]]++;
+  ingot_runner_write(runner, field, sampler->counts, counts_size(sampler));
 }
 
 void ingot_sampler_send(Sampler *sampler, Runner *runner, const PackField *fields, const uint32_t *tokens,
-                        size_t count) {
+                        size_t prompt_count, size_t reply_count) {
   const SamplerSettings *wanted = &sampler->wanted;
   size_t offset = 0;
   for (uint32_t id = PACK_FIELD_SEED; id <= PACK_FIELD_REPETITION_PENALTY; id++) {
@@ -166,7 +180,8 @@ void ingot_sampler_send(Sampler *sampler, Runner *runner, const PackField *field
   sampler->sent = *wanted;
 
   // Without a penalty the counts have no effect, so earlier replies' may stay.
-  if (has_penalty(wanted)) send_counts(sampler, runner, &fields[PACK_FIELD_COUNTS], tokens, count);
+  if (has_penalty(wanted))
+    send_counts(sampler, runner, &fields[PACK_FIELD_COUNTS], tokens, prompt_count, reply_count);
   if (sampler->bias_is_stale)
     ingot_runner_write(runner, &fields[PACK_FIELD_BIAS], sampler->bias,
                        sampler->pack->info.vocabulary_size * sizeof(float));

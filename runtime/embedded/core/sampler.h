@@ -14,11 +14,11 @@ typedef struct {
 typedef struct {
   const ingot_pack *pack;
   SamplerSettings wanted, sent;
-  uint32_t *unused; // a bit for each row of logits that has no token
+  uint32_t *unused; // a bit for each row of logits that has no token, or one that the pack suppresses
   uint32_t *banned; // those, and the ones that the request bans
   float *bias;      // NULL until a request has a bias
   uint32_t *mask;   // NULL until a request has a mask; if `is_masked`, what is banned for the next token
-  uint32_t *counts; // NULL until a request has a mask and a penalty
+  uint32_t *counts; // NULL until a request's penalties start from tokens that are already there
   uint64_t bias_checksum;
   bool is_masked, banned_is_stale, bias_is_stale;
 } Sampler;
@@ -41,9 +41,9 @@ ingot_status ingot_sampler_ask(Sampler *sampler, ingot_mask_function *function, 
 void ingot_sampler_unmask(Sampler *sampler);
 
 // Call before a reply's first round, and before the first after any that were taken back. `tokens` are the
-// reply so far.
+// prompt and then the reply so far.
 void ingot_sampler_send(Sampler *sampler, Runner *runner, const PackField *fields, const uint32_t *tokens,
-                        size_t count);
+                        size_t prompt_count, size_t reply_count);
 
 // Call before each round.
 void ingot_sampler_send_bans(Sampler *sampler, Runner *runner, const PackField *fields);

@@ -169,7 +169,7 @@ void ingot_session_prime(ingot_session *session, uint32_t rows) {
   else if (reply->is_faulted)
     ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK);
   if (!reply->is_primed) {
-    ingot_sampler_send(&session->sampler, session->runner, fields, reply_tokens(session),
+    ingot_sampler_send(&session->sampler, session->runner, fields, session->tokens, reply->event.prompt_count,
                        reply->event.generated);
     ingot_session_write(session, PACK_FIELD_ROUND, reply->round);
   }
