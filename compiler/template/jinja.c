@@ -1,6 +1,7 @@
 // Generates statements and operators, and puts the section together.
 #include "compiler/template/jinja.h"
 
+#include "compiler/template/jinja_format.h"
 #include "compiler/template/jinja_generator.h"
 #include "compiler/template/jinja_parser.h"
 
@@ -206,25 +207,44 @@ static void generate_macro(JinjaGenerator *g, JinjaMacro *macro) {
     jinja_emit(g, TEMPLATE_STORE, jinja_variable(g, parameter->keyword)->slot);
     jinja_land(g, done);
   }
+  g->is_conditional = true;
   generate_capture(g, macro->body);
+  g->is_conditional = false;
   jinja_emit(g, TEMPLATE_RETURN, 0);
   jinja_close_scope(g);
 }
 
 // Expressions
 
-static bool is_markup(const JinjaNode *node) {
+static bool is_sum(const JinjaNode *node) {
+  return node->kind == JINJA_BUILTIN && node->number == BUILTIN_add;
+}
+
+static bool is_markup(const JinjaNode *node, unsigned depth) {
+  if (is_sum(node) && depth < MAX_DEPTH)
+    return is_markup(child(node, 1), depth + 1) || is_markup(child(node, 0), depth + 1);
   return node->kind == JINJA_FILTER && (strcmp(node->name, "safe") == 0 ||
                                         strcmp(node->name, "escape") == 0 || strcmp(node->name, "e") == 0);
 }
 
+// What is added to the result of `safe` or `escape` is escaped for HTML, unless it is such a result too.
+static void generate_markup_sum(JinjaGenerator *g, const JinjaNode *node) {
+  for (size_t i = 0; i < 2; i++) {
+    JinjaNode *side = node->children.items[i];
+    if (!is_markup(side, g->depth)) {
+      side = JINJA_NODE(g->arena, JINJA_FILTER, side->line, side);
+      side->name = "escape";
+    }
+    jinja_generate(g, side);
+  }
+  jinja_emit(g, TEMPLATE_BUILTIN, BUILTIN_add);
+}
+
 static void generate_builtin(JinjaGenerator *g, const JinjaNode *node) {
-  const JinjaNode *left = child(node, 0);
-  if (node->number == BUILTIN_modulo && left->kind == JINJA_LITERAL && left->name)
-    jinja_refuse(g, "formatting a string with %% is not supported");
-  if (node->number == BUILTIN_add && (is_markup(left) || is_markup(child(node, 1))))
-    jinja_refuse(
-        g, "adding to the result of 'safe' or 'escape', which escapes the other side, is not supported");
+  if (is_sum(node) && is_markup(node, g->depth)) {
+    generate_markup_sum(g, node);
+    return;
+  }
   generate_children(g, node);
   jinja_emit(g, TEMPLATE_BUILTIN, node->number);
 }
@@ -288,7 +308,10 @@ void jinja_generate(JinjaGenerator *g, const JinjaNode *node) {
   unsigned outer_line = g->line;
   if (!g->scope->library) g->line = node->line;
   g->depth++;
-  generate_node(g, node);
+  bool was_conditional = g->is_conditional;
+  g->is_conditional |= node->kind == JINJA_IF || node->kind == JINJA_CONDITIONAL;
+  generate_node(g, jinja_is_format(node) ? jinja_expand_format(g, node) : node);
+  g->is_conditional = was_conditional;
   g->depth--;
   g->line = outer_line;
 }

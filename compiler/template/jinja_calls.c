@@ -105,19 +105,42 @@ static bool makes_dict(const char *name) {
   return strcmp(name, "dict") == 0 || strcmp(name, "namespace") == 0;
 }
 
-// dict(...) and namespace(...), of keywords or of one dict.
+// Pushes the keys and values of a dict, or of a sequence of pairs.
+static void spread_entries(JinjaGenerator *g, JinjaNode *source, uint32_t counter) {
+  uint32_t key = jinja_take_slot(g);
+  JinjaNode *call = JINJA_NODE(g->arena, JINJA_FILTER, source->line, source);
+  call->name = "_pairs";
+  call_definition(g, call, jinja_library_find(call->kind, call->name));
+  JinjaLoop loop = jinja_begin_loop(g);
+  jinja_emit(g, TEMPLATE_UNPACK, 2);
+  jinja_emit(g, TEMPLATE_STORE, key);
+  jinja_emit(g, TEMPLATE_STORE, JINJA_SCRATCH_SLOT);
+  jinja_emit(g, TEMPLATE_LOAD, key);
+  jinja_count_item(g, counter);
+  jinja_emit(g, TEMPLATE_LOAD, JINJA_SCRATCH_SLOT);
+  jinja_count_item(g, counter);
+  jinja_end_loop(g, &loop);
+}
+
+// dict(...) and namespace(...)
 static void call_constructor(JinjaGenerator *g, const JinjaNode *call) {
-  size_t count = call->children.count;
-  bool of_dict = count == 1 && !call->children.items[0]->keyword && named(call, "namespace");
-  for (size_t i = 0; i < count; i++) {
-    const JinjaNode *argument = call->children.items[i];
-    if (argument->keyword)
-      jinja_emit_constant(g, arena_format(g->arena, "\"%s\"", argument->keyword));
-    else if (!of_dict)
-      jinja_refuse(g, "'%s' is supported only with keyword arguments", call->name);
+  JinjaScope scope;
+  jinja_open_scope(g, &scope);
+  uint32_t counter = jinja_begin_items(g);
+  for (size_t i = 0; i < call->children.count; i++) {
+    JinjaNode *argument = call->children.items[i];
+    if (!argument->keyword) {
+      if (i) jinja_refuse(g, "'%s' takes one argument without a keyword, which comes first", call->name);
+      spread_entries(g, argument, counter);
+      continue;
+    }
+    jinja_emit_constant(g, arena_format(g->arena, "\"%s\"", argument->keyword));
+    jinja_count_item(g, counter);
     jinja_generate(g, argument);
+    jinja_count_item(g, counter);
   }
-  if (!of_dict) jinja_emit_collect(g, VALUE_DICT, 2 * count);
+  jinja_end_items(g, counter, VALUE_DICT);
+  jinja_close_scope(g);
   if (named(call, "namespace")) jinja_emit(g, TEMPLATE_BUILTIN, BUILTIN_namespace);
 }
 
@@ -233,11 +256,24 @@ static bool call_special_function(JinjaGenerator *g, const JinjaNode *call) {
   return true;
 }
 
-void jinja_generate_call(JinjaGenerator *g, const JinjaNode *call) {
+// transformers fails on a call that it does not have only if that is reached, and templates that were written
+// for other engines rely on it.
+static void call_unsupported(JinjaGenerator *g, const JinjaNode *call) {
   static const char *const kinds[] = {[JINJA_FUNCTION] = "function",
                                       [JINJA_METHOD] = "method",
                                       [JINJA_FILTER] = "filter",
                                       [JINJA_TEST] = "test"};
+  const char *problem = arena_format(g->arena, "the %s '%s' is not supported", kinds[call->kind], call->name);
+  if (!g->is_conditional || jinja_library_lacks(call->kind, call->name)) {
+    jinja_refuse(g, "%s", problem);
+    return;
+  }
+  const char *message = arena_format(g->arena, "line %u: %s", g->line, problem);
+  jinja_generate(g, jinja_string(g->arena, call->line, message, strlen(message)));
+  jinja_emit(g, TEMPLATE_BUILTIN, BUILTIN_raise);
+}
+
+void jinja_generate_call(JinjaGenerator *g, const JinjaNode *call) {
   if (call_special_function(g, call) || test_function(g, call)) return;
   const JinjaDefinition *definition = jinja_library_find(call->kind, call->name);
   if (is_loop_filter(call))
@@ -245,5 +281,5 @@ void jinja_generate_call(JinjaGenerator *g, const JinjaNode *call) {
   else if (definition && (call->name[0] != '_' || g->scope->library))
     call_definition(g, call, definition);
   else
-    jinja_refuse(g, "the %s '%s' is not supported", kinds[call->kind], call->name);
+    call_unsupported(g, call);
 }

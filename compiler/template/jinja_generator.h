@@ -46,6 +46,7 @@ typedef struct {
 
   // Of the program being compiled.
   bool records_lines;
+  bool is_conditional; // the code that is being generated may never run
   unsigned line, depth;
   uint32_t first_local_slot;
   JinjaScope *scope;

@@ -14,22 +14,28 @@ static const JinjaDefinition functions[] = {
 
 static const JinjaDefinition methods[] = {
     {"capitalize", "x", "x[:1].upper() + x[1:].lower()"},
+    {"copy", "x", "x"},
     {"count", "x, part",
      "x.split(part) | length - 1 if x is string else x | select('==', part) | list | length"},
     {"endswith", "x, suffix", "_has_affix(x, suffix, true)"},
     {"find", "x, part", "_find(x, part)"},
     // On anything but a dict, items() fails as get() should.
     {"get", "x, key, default=none", "(x[key] if key in x else default) if x is mapping else x.items()"},
+    {"isspace", "x", "x.strip() == '' and x != ''"},
     {"items", "x", "_items(x)"},
     {"join", "x, parts", "_join(parts, x)"},
     {"keys", "x", "x.items() | map(attribute=0) | list"},
+    {"ljust", "x, width, fill=' '", "x + fill * (width - x | length)"},
     {"lower", "x", "_change_case(x, false, false, none)"},
     {"lstrip", "x, chars=none", "_strip(x, chars, true, false)"},
+    {"partition", "x, sep", "(x.split(sep, 1)[0], sep, x.split(sep, 1)[1]) if sep in x else (x, '', '')"},
     {"removeprefix", "x, prefix", "x[prefix | length:] if x.startswith(prefix) else x"},
     {"removesuffix", "x, suffix", "x[:x | length - suffix | length] if x.endswith(suffix) else x"},
     {"replace", "x, old, new, count=-1",
      "_join([''] + x | list + [''] if old == '' and count < 0 else x.split('' + old, count), '' + new)"},
     {"rfind", "x, part", "x.rsplit(part, 1)[0] | length if part in x else -1"},
+    {"rjust", "x, width, fill=' '", "fill * (width - x | length) + x"},
+    {"rpartition", "x, sep", "(x.rsplit(sep, 1)[0], sep, x.rsplit(sep, 1)[1]) if sep in x else ('', '', x)"},
     {"rsplit", "x, sep=none, maxsplit=-1",
      "x[::-1].split(sep and sep[::-1], maxsplit) | reverse | map('reverse') | list"},
     {"rstrip", "x, chars=none", "_strip(x, chars, false, true)"},
@@ -84,6 +90,7 @@ static const JinjaDefinition filters[] = {
     {"_indent", "lines, pad, first, blank",
      "(pad if first else '') + lines[0] + lines[1:] | map('_next_line', pad, blank) | join"},
     {"_key", "x, case_sensitive", "x.lower() if x is string and not case_sensitive else x"},
+    {"_pairs", "x", "x.items() if x is mapping else x"},
     {"_next_line", "line, pad, blank", "'\\n' + (pad if line or blank else '') + line"},
     {0},
 };
@@ -130,4 +137,18 @@ const JinjaDefinition *jinja_library_find(JinjaKind kind, const char *name) {
   for (const JinjaDefinition *definition = tables[kind]; definition->names; definition++)
     if (has_word(definition->names, name)) return definition;
   return NULL;
+}
+
+bool jinja_library_lacks(JinjaKind kind, const char *name) {
+  static const char *const lacking[] = {
+      [JINJA_FUNCTION] = "caller cycler joiner lipsum loop",
+      [JINJA_METHOD] =
+          "casefold center changed cycle encode expandtabs format format_map fromkeys index isalnum "
+          "isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable istitle "
+          "isupper maketrans rindex swapcase translate zfill",
+      [JINJA_FILTER] =
+          "attr batch center filesizeformat forceescape format groupby pprint random round slice "
+          "striptags sum truncate urlencode urlize wordcount wordwrap xmlattr",
+      [JINJA_TEST] = "callable escaped filter lower test upper"};
+  return has_word(lacking[kind], name);
 }

@@ -11,3 +11,6 @@ typedef struct {
 
 // `kind` is that of the call. Returns NULL if there is no such definition.
 const JinjaDefinition *jinja_library_find(JinjaKind kind, const char *name);
+
+// Whether transformers has a definition of this name that the library does not.
+bool jinja_library_lacks(JinjaKind kind, const char *name);

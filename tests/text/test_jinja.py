@@ -73,6 +73,20 @@ def test_statements():
     assert compare(STATEMENTS) == len(STATEMENTS)
 
 
+def test_the_library_knows_every_name_that_jinja2_has():
+    """Only a name that Jinja2 lacks too may wait to fail until it is reached."""
+    environment = _compile_jinja_template("").environment
+    changers = {"append", "clear", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort"}
+    changers |= {"setdefault", "update"}
+    methods = {*dir(str), *dir(list), *dir(dict)} - changers  # the sandbox forbids those
+    calls = [f"s | {name}" for name in environment.filters] + [f"s is {name}" for name in environment.tests]
+    calls += [f"{name}()" for name in environment.globals] + [
+        f"s.{name}()" for name in methods if name[0] != "_"
+    ]
+    results = run([case(f"{{% if n %}}{{{{ {call} }}}}{{% endif %}}") for call in calls])
+    assert [result for result in results if "is not supported" in result.get("error", "")] == []
+
+
 def test_what_fails_in_jinja2_fails():
     assert compare(FAILURES) == 0
 
@@ -137,8 +151,9 @@ def test_numbers_print_as_in_python():
         ("{{ xs | tojson(color=1) }}", "the argument 'color' of 'tojson' is not supported"),
         ("{{ xs | select(name) }}", "named by a literal"),
         ("{{ s | replace('a') }}", "needs the argument 'new'"),
-        ("{{ '%s' % s }}", "formatting a string"),
-        ("{{ '<' + s | safe }}", "escapes the other side"),
+        ("{% if nil %}{{ xs | batch(2) }}{% endif %}", "the filter 'batch' is not supported"),
+        ("{{ '%5.2f' % n }}", "formatting a string"),
+        ("{{ '{:>4}'.format(n) }}", "the format field {:>4}"),
         ("{{ range }}", "without calling it"),
         ("{% for x in xs recursive %}{% endfor %}", "recursive loops"),
         ("{% for x in xs %}{% macro f() %}{% endmacro %}{% endfor %}", "a macro inside a loop"),
@@ -173,6 +188,7 @@ def test_refusals_name_the_construct_and_its_line(construct, message):
             "{% set n = namespace(x=0) %}{% for _ in range(999) %}{% set n.x=[n.x] %}{% endfor %}{{n.x}}",
             "nested",
         ),
+        ("\n{% if n %}{{ s | from_json }}{% endif %}", "line 2: the filter 'from_json' is not supported"),
         ("{{ 2 ** 64 }}", "64 bits"),
         ("{{ strftime_now('%c') }}", "does not support %c"),
     ],
