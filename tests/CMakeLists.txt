@@ -23,7 +23,7 @@ target_link_libraries(grammar_driver PRIVATE ingot_chat_objects PkgConfig::JANSS
 add_executable(speculation_driver drivers/speculation_driver.c $<TARGET_OBJECTS:ingot_device>)
 target_link_libraries(speculation_driver PRIVATE ingot_core PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(speculation_driver PRIVATE
-                    LINKER:--wrap=ingot_runner_run,--wrap=ingot_runner_collect,--wrap=ingot_seconds)
+                    LINKER:--wrap=ingot_runner_enqueue,--wrap=ingot_runner_collect,--wrap=ingot_seconds)
 
 add_library(abi_check OBJECT unit/abi.c)
 target_link_libraries(abi_check PRIVATE ingot_chat)
@@ -36,9 +36,13 @@ if(CMOCKA_FOUND)
   add_test(NAME writer COMMAND writer_test)
 
   # The fake takes the place of the device, and of the tokenizer in ingot_core.
-  add_executable(generation_test unit/generation_test.c fakes/fake_device.c fakes/fake_pack.c)
-  target_link_libraries(generation_test PRIVATE ingot_core ingot_compiler PkgConfig::CMOCKA m)
-  add_test(NAME generation COMMAND generation_test)
+  add_library(fake_device OBJECT fakes/fake_device.c fakes/fake_pack.c)
+  target_link_libraries(fake_device PUBLIC ingot_core ingot_compiler PkgConfig::CMOCKA m)
+  foreach(name generation pacing)
+    add_executable(${name}_test unit/${name}_test.c)
+    target_link_libraries(${name}_test PRIVATE fake_device)
+    add_test(NAME ${name} COMMAND ${name}_test)
+  endforeach()
 
   # test_render.py runs it, on a pack.
   add_executable(chat_api_test unit/chat_api_test.c)

@@ -43,7 +43,6 @@ static void put_numbers(const char *key, const uint32_t *numbers, size_t count) 
 static void put_step(const PackStep *step) {
   host_number("kernel", step->kernel);
   host_number("firstBinding", step->first_binding);
-  host_number("submits", step->flags & PACK_STEP_SUBMIT);
   put_numbers("groups", step->groups, LENGTH_OF(step->groups));
   put_numbers("parameters", step->parameters, LENGTH_OF(step->parameters));
 }

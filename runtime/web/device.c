@@ -49,20 +49,51 @@ void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_
   host_zero(buffer, (double)offset, (double)size);
 }
 
-ingot_status ingot_runner_run(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
+ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
   if (logits_size && !runner->logits)
     runner->logits = ingot_allocate(NULL, runner->variant->fields[PACK_FIELD_LOGITS].size, 1);
   if (logits_size && !runner->logits) return out_of_memory(error);
-  if (host_run(program, logits_size)) return INGOT_OK;
+  if (host_enqueue(program, logits_size)) return INGOT_OK;
   const Variant *variant = runner->variant;
   return ingot_fail(error, INGOT_ERROR_DEVICE, "program %s was not compiled",
                     variant->bytes + variant->programs[program].name);
 }
 
+ingot_status ingot_runner_submit(Runner *runner, uint32_t run, ingot_error *error) {
+  (void)runner, (void)error;
+  host_submit(run);
+  return INGOT_OK;
+}
+
+// No export sets a budget, so a slice has one part.
+ingot_status ingot_runner_submit_slice(Runner *runner, const Part *parts, uint32_t count,
+                                       ingot_error *error) {
+  (void)runner, (void)count, (void)error;
+  host_submit_part(parts->run, parts->first, parts->end, parts->is_last);
+  return INGOT_OK;
+}
+
+static ingot_status check_wait(bool wait, bool finished, ingot_error *error) {
+  if (finished || !wait) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "a browser cannot wait for the GPU");
+}
+
+ingot_status ingot_runner_collect_slice(Runner *runner, bool wait, bool *finished, const float **seconds,
+                                        ingot_error *error) {
+  (void)runner;
+  *seconds = NULL;
+  *finished = host_is_part_finished();
+  return check_wait(wait, *finished, error);
+}
+
+bool ingot_runner_has_timestamps(const Runner *runner) {
+  (void)runner;
+  return false;
+}
+
 ingot_status ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error) {
   *finished = host_collect(runner->report, runner->logits);
-  if (*finished || !wait) return INGOT_OK;
-  return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "a browser cannot wait for the GPU");
+  return check_wait(wait, *finished, error);
 }
 
 const void *ingot_runner_report(const Runner *runner) {
@@ -70,12 +101,5 @@ const void *ingot_runner_report(const Runner *runner) {
 }
 
 const float *ingot_runner_logits(const Runner *runner) { return runner->logits; }
-
-// No export sets a budget or profiles, so the linker asks for none of the functions that serve those.
-double ingot_runner_longest_dispatch(const Runner *runner, uint32_t program) {
-  (void)runner;
-  (void)program;
-  return 0;
-}
 
 double ingot_seconds(void) { return host_seconds(); }

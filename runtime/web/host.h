@@ -41,7 +41,10 @@ double IMPORT(seconds)(void);
 // The runner of device.h. `collect` stores the oldest run's report buffer and logits, if it has finished.
 void IMPORT(write)(uint32_t buffer, uint32_t offset, const void *data, size_t size);
 void IMPORT(zero)(uint32_t buffer, double offset, double size);
-bool IMPORT(run)(uint32_t program, size_t logits_size);
+bool IMPORT(enqueue)(uint32_t program, size_t logits_size);
+void IMPORT(submit)(uint32_t run);
+void IMPORT(submit_part)(uint32_t run, uint32_t first, uint32_t end, bool is_last);
+bool IMPORT(is_part_finished)(void);
 bool IMPORT(collect)(void *report, float *logits);
 
 // An instance of the module serves one engine, and is dropped whole.

@@ -73,14 +73,14 @@ static void cheat(void) {
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): these are the linker's names
-__typeof__(ingot_runner_run) __real_ingot_runner_run, __wrap_ingot_runner_run;
+__typeof__(ingot_runner_enqueue) __real_ingot_runner_enqueue, __wrap_ingot_runner_enqueue;
 __typeof__(ingot_runner_collect) __real_ingot_runner_collect, __wrap_ingot_runner_collect;
 __typeof__(ingot_seconds) __wrap_ingot_seconds;
 
 double __wrap_ingot_seconds(void) { return now; }
 
-ingot_status __wrap_ingot_runner_run(Runner *runner, uint32_t program, size_t logits_size,
-                                     ingot_error *error) {
+ingot_status __wrap_ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size,
+                                         ingot_error *error) {
   if (role_of(program) == PACK_ROLE_DRAFT && get("trace"))
     logits_size = session->variant->fields[PACK_FIELD_LOGITS].size;
   if (role_of(program) == PACK_ROLE_DRAFTER_VERIFY && get("script") && !session->sampler.is_masked) {
@@ -90,7 +90,7 @@ ingot_status __wrap_ingot_runner_run(Runner *runner, uint32_t program, size_t lo
   }
   if (session)
     append("runs", json_pack("[si]", session->model->programs[program].role, (int)session->queued));
-  return __real_ingot_runner_run(runner, program, logits_size, error);
+  return __real_ingot_runner_enqueue(runner, program, logits_size, error);
 }
 
 ingot_status __wrap_ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error) {

@@ -118,6 +118,20 @@ static void frames(char **arguments) {
   ingot_session_free(session);
 }
 
+// timestamps|clock: two replies without a budget on a slow GPU. Only timestamps are made up.
+static void slow(char **arguments) {
+  engine.poses_as_gpu = true;
+  engine.lacks_timestamps = strcmp(arguments[0], "clock") == 0;
+  load_on_engine();
+  ingot_session *session = create_session(0);
+  engine.makes_up_times = !engine.lacks_timestamps;
+  reply(session, 1);
+  printf("timed\n");
+  reply(session, 50);
+  engine.makes_up_times = false;
+  ingot_session_free(session);
+}
+
 static void interruptions(char **arguments) {
   (void)arguments;
   load_on_engine();
@@ -254,7 +268,7 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*play)(char **arguments);
-  } SCENES[] = {SCENE(plain),   SCENE(descriptor), SCENE(frames),      SCENE(interruptions),
+  } SCENES[] = {SCENE(plain),   SCENE(descriptor), SCENE(frames),      SCENE(slow),    SCENE(interruptions),
                 SCENE(threads), SCENE(chain),      SCENE(portability), SCENE(mistakes)};
   CHECK(argc >= 3);
   // Windows gives main its arguments in a legacy code page, so a path may come on the standard input.

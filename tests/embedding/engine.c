@@ -87,6 +87,20 @@ static VkResult VKAPI_CALL EnumerateDeviceExtensionProperties(VkPhysicalDevice d
   return result;
 }
 
+static void VKAPI_CALL GetPhysicalDeviceProperties(VkPhysicalDevice device,
+                                                   VkPhysicalDeviceProperties *properties) {
+  vkGetPhysicalDeviceProperties(device, properties);
+  if (!engine.poses_as_gpu) return;
+  properties->deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  properties->limits.timestampPeriod = 40;
+}
+
+static void VKAPI_CALL GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count,
+                                                              VkQueueFamilyProperties *families) {
+  vkGetPhysicalDeviceQueueFamilyProperties(device, count, families);
+  if (engine.lacks_timestamps) families->timestampValidBits = 0;
+}
+
 #define WATCH(function)                                                                                      \
   if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)(function)
 
@@ -103,6 +117,8 @@ static PFN_vkVoidFunction VKAPI_CALL GetDeviceProcAddr(VkDevice device, const ch
 
 static PFN_vkVoidFunction VKAPI_CALL GetInstanceProcAddr(VkInstance instance, const char *name) {
   WATCH(EnumerateDeviceExtensionProperties);
+  WATCH(GetPhysicalDeviceProperties);
+  WATCH(GetPhysicalDeviceQueueFamilyProperties);
   WATCH(GetDeviceProcAddr);
   return vkGetInstanceProcAddr(instance, name);
 }

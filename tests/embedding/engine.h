@@ -17,6 +17,8 @@ typedef struct {
   // Set by tests.
   bool is_in_frame; // libingot may not wait
   bool is_busy, is_lost, is_portability_subset;
+  bool poses_as_gpu; // on which the made-up times are 40 times as long
+  bool lacks_timestamps;
   bool makes_up_times; // each pipeline takes 1, 2 or 3 ms, and each submission prints those of its dispatches
 } Engine;
 

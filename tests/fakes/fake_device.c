@@ -63,6 +63,8 @@ typedef struct {
   Write writes[WRITE_LIMIT];
   uint32_t write_count, program;
   size_t logits_size;
+  uint32_t next_step;
+  bool is_submitted;
 } FakeRun;
 
 struct Device {
@@ -75,6 +77,8 @@ struct Runner {
   float logits[FAKE_SCORE_ROWS * FAKE_VOCABULARY];
   FakeRun queue[RUNNER_QUEUE_LIMIT];
   uint32_t queued, scripted;
+  bool has_slice;
+  float slice_seconds[RUNNER_SLICE_LIMIT];
 };
 
 ingot_status ingot_device_load(const ingot_pack *pack, const Variant *const *candidates, size_t count,
@@ -134,7 +138,7 @@ void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_
   add_write(runner, (Write){runner->buffers[buffer] + offset, NULL, size});
 }
 
-ingot_status ingot_runner_run(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
+ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
   (void)error;
   assert_in_range(runner->queued, 0, RUNNER_QUEUE_LIMIT - 1);
   runner->queue[runner->queued].program = program;
@@ -144,6 +148,71 @@ ingot_status ingot_runner_run(Runner *runner, uint32_t program, size_t logits_si
   (void)snprintf(fake.log + used, sizeof fake.log - used, "%s ",
                  runner->variant->bytes + runner->variant->programs[program].name);
   return INGOT_OK;
+}
+
+// A field's value for a run: what is written before it, or else what the last collected run left.
+static uint32_t input_of(const Runner *runner, const FakeRun *run, PackFieldId id) {
+  for (const Write *write = run->writes; write < run->writes + run->write_count; write++)
+    if (write->data && write->destination == locate(runner, id)) return *(const uint32_t *)write->data;
+  return *words(runner, id);
+}
+
+// Moves the clock on, and returns the place after the part's times.
+static float *submit_part(Runner *runner, const Part *part, float *seconds) {
+  FakeRun *run = &runner->queue[part->run];
+  assert_true(part->run < runner->queued && (part->run == 0 || run[-1].is_submitted));
+  assert_true(!run->is_submitted && part->first == run->next_step);
+  const PackProgram *program = &runner->variant->programs[run->program];
+  uint32_t rows = input_of(runner, run, PACK_FIELD_ROWS),
+           position = input_of(runner, run, PACK_FIELD_POSITION);
+  for (; run->next_step < part->end; run->next_step++) {
+    const PackStep *step = &runner->variant->steps[program->first_step + run->next_step];
+    *seconds = fake.dispatch_seconds ? fake.dispatch_seconds(program, step, rows, position) : 0;
+    fake.seconds += *seconds++;
+  }
+  run->is_submitted = part->is_last;
+  return seconds;
+}
+
+static void submit_parts(Runner *runner, const Part *parts, uint32_t count, float *seconds) {
+  double start = fake.seconds;
+  for (uint32_t i = 0; i < count; i++) seconds = submit_part(runner, &parts[i], seconds);
+  fake.longest_submission = GREATER(fake.longest_submission, fake.seconds - start);
+}
+
+ingot_status ingot_runner_submit(Runner *runner, uint32_t run, ingot_error *error) {
+  (void)error;
+  float seconds[RUNNER_SLICE_LIMIT];
+  uint32_t steps = runner->variant->programs[runner->queue[run].program].step_count;
+  submit_parts(runner, &(Part){run, 0, steps, true}, 1, seconds);
+  return INGOT_OK;
+}
+
+ingot_status ingot_runner_submit_slice(Runner *runner, const Part *parts, uint32_t count,
+                                       ingot_error *error) {
+  (void)error;
+  assert_false(runner->has_slice);
+  runner->has_slice = true;
+  submit_parts(runner, parts, count, runner->slice_seconds);
+  if (fake.timestamps == TIMESTAMPS_COARSE) memset(runner->slice_seconds, 0, sizeof runner->slice_seconds);
+  fake.seconds += fake.latency;
+  fake.slices++;
+  return INGOT_OK;
+}
+
+ingot_status ingot_runner_collect_slice(Runner *runner, bool wait, bool *finished, const float **seconds,
+                                        ingot_error *error) {
+  (void)wait, (void)error;
+  assert_true(runner->has_slice);
+  runner->has_slice = false;
+  *finished = true;
+  *seconds = ingot_runner_has_timestamps(runner) ? runner->slice_seconds : NULL;
+  return INGOT_OK;
+}
+
+bool ingot_runner_has_timestamps(const Runner *runner) {
+  (void)runner;
+  return fake.timestamps != TIMESTAMPS_NONE;
 }
 
 // The state is the hash up to each position; one that cannot be rewound keeps only the latest.
@@ -216,6 +285,8 @@ static void execute(Runner *runner, const FakeRun *run) {
   assert_true(!program->position_limit || position < program->position_limit);
   if (program->role == PACK_ROLE_PICK || program->role == PACK_ROLE_DECODE) {
     run_round(runner, program);
+  } else if (run->next_step < program->step_count) { // the later layers' state is missing
+    for (uint32_t row = 0; row < *words(runner, PACK_FIELD_ROWS); row++) *hash_at(runner, position + row) = 1;
   } else {
     assert_in_range(*words(runner, PACK_FIELD_ROWS), 1, program->rows);
     for (uint32_t row = 0; row < *words(runner, PACK_FIELD_ROWS); row++) {
@@ -227,31 +298,19 @@ static void execute(Runner *runner, const FakeRun *run) {
 }
 
 ingot_status ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error) {
-  assert_true(runner->queued > 0);
+  assert_true(runner->queued > 0 && runner->queue[0].is_submitted);
   if (fake.is_lost) return ingot_fail(error, INGOT_ERROR_DEVICE_LOST, "the GPU was removed");
   *finished = !fake.is_busy;
   if (!*finished && wait) fake.during_wait();
   if (!*finished) return INGOT_OK;
   execute(runner, &runner->queue[0]);
   memmove(runner->queue, runner->queue + 1, (RUNNER_QUEUE_LIMIT - 1) * sizeof *runner->queue);
-  runner->queue[RUNNER_QUEUE_LIMIT - 1].write_count = 0;
+  runner->queue[RUNNER_QUEUE_LIMIT - 1] = (FakeRun){0};
   runner->queued--;
   return INGOT_OK;
 }
 
-double ingot_runner_longest_dispatch(const Runner *runner, uint32_t program) {
-  (void)runner, (void)program;
-  return 0;
-}
-
 const void *ingot_runner_report(const Runner *runner) { return locate(runner, PACK_FIELD_REPORT); }
 const float *ingot_runner_logits(const Runner *runner) { return runner->logits; }
-
-ingot_status ingot_runner_time(Runner *runner, uint32_t program, double *seconds, ingot_error *error) {
-  bool finished;
-  seconds[0] = 1;
-  TRY(ingot_runner_run(runner, program, 0, error));
-  return ingot_runner_collect(runner, true, &finished, error);
-}
 
 double ingot_seconds(void) { return fake.seconds; }

@@ -28,10 +28,15 @@ typedef struct {
   const char *slow_program; // times out
   bool is_busy, is_lost;
   void (*during_wait)(void); // called by a wait for a busy device, which then runs out
+  float (*dispatch_seconds)(const PackProgram *program, const PackStep *step, uint32_t rows,
+                            uint32_t position);
+  enum { TIMESTAMPS_EXACT, TIMESTAMPS_COARSE, TIMESTAMPS_NONE } timestamps;
+  double latency; // until the host learns that a slice has finished
 
   // Set by the device.
   char log[4096]; // the names of the programs started, each followed by a space
-  double seconds;
+  double seconds, longest_submission;
+  uint32_t slices;
   uint32_t most_queued, writes[FIELD_COUNT];
   const char *fields[FIELD_COUNT];
 } Fake;
@@ -43,3 +48,8 @@ uint32_t fake_next_token(const uint32_t *tokens, size_t count);
 // The bytes of a pack whose programs are prefill4, prefill16 (under position 32), pick, resident (under 48),
 // decode and score. The caller frees them.
 void *fake_pack(bool can_rewind, size_t *size);
+
+enum { LARGE_CONTEXT = 32768, LARGE_CHUNK = 1024 };
+
+// The same for a pack whose steps have the costs of a model of two billion weights.
+void *fake_large_pack(bool can_rewind, size_t *size);

@@ -40,7 +40,15 @@ def test_a_budget_under_one_dispatch_makes_progress_in_small_chunks(app, tiny_pa
 def test_a_large_budget_takes_full_chunks_and_several_tokens_a_frame(app, tiny_pack):
     slices, chunks = frames(app, tiny_pack, 500)
     each_alone, _ = frames(app, tiny_pack, 0.5)
-    assert chunks == [8, 24, 40] and max(map(len, slices)) > len(each_alone) / 12
+    assert chunks == [16, 32, 40] and max(map(len, slices)) > len(each_alone) / 12
+
+
+def test_a_slow_gpu_gets_slices_without_a_budget(app, tiny_pack):
+    output = app("slow", tiny_pack, "timestamps").stdout
+    assert_replies(output, tiny_pack, 1, 50)
+    slices = numbers(output.partition("timed\n")[2], "submit")
+    assert all(slices) and 4 * 40 <= max(map(sum, slices)) * 40 <= 200  # milliseconds
+    assert_replies(app("slow", tiny_pack, "clock").stdout, tiny_pack, 1, 50)
 
 
 def test_a_budget_survives_changes_new_replies_and_device_loss(app, tiny_pack):

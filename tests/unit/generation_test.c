@@ -531,10 +531,16 @@ static void keep_dispatch(void *kept, const ingot_dispatch_info *dispatch) {
   *(ingot_dispatch_info *)kept = *dispatch;
 }
 
+static float one_second(const PackProgram *program, const PackStep *step, uint32_t rows, uint32_t position) {
+  (void)program, (void)step, (void)rows, (void)position;
+  return 1;
+}
+
 TEST(a_profile_leaves_the_session_usable) {
   add_to_prompt(9);
   reply(2, INGOT_FINISH_LENGTH, 2);
   ingot_dispatch_info dispatch = {0};
+  fake.dispatch_seconds = one_second;
   assert_string_equal(ingot_model_program(t.model, 1)->name, "prefill16");
   assert_int_equal(ingot_session_profile(t.session, 1, 32, keep_dispatch, &dispatch, NULL),
                    INGOT_ERROR_CONTEXT);

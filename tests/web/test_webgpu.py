@@ -33,9 +33,9 @@ SCORED = 7  # one less than the program's rows
 # The package has no call that scores, so this takes hold of its runner, and runs a verify round.
 GENERATE_AND_SCORE = """
 const { Runner } = await import(`${base}runner.js`), { Model } = await import(`${base}model.js`);
-const { run } = Runner.prototype, { prepare } = Model.prototype;
+const { enqueue } = Runner.prototype, { prepare } = Model.prototype;
 let runner, model;
-Runner.prototype.run = function (...given) { return run.apply((runner = this), given); };
+Runner.prototype.enqueue = function (...given) { return enqueue.apply((runner = this), given); };
 Model.prototype.prepare = function (programs) { return prepare.call((model = this), programs); };
 const engine = await ingot.createEngine(url, { variant, cache: false, speculate: "ngram" });
 const replies = [];
@@ -50,11 +50,33 @@ for (const prompt of prompts) {
 for (const [{ buffer, offset }, words] of writes)
   runner.write(buffer, offset, new Uint8Array(Uint32Array.from(words).buffer));
 const logits = new Float32Array(count), report = model.buffers[model.variant.report.buffer];
-runner.run(model.variant.programs.findIndex(({ name }) => name === "verify8"), logits.byteLength);
+runner.enqueue(model.variant.programs.findIndex(({ name }) => name === "verify8"), logits.byteLength);
+runner.submit(0);
 await runner.wait();
 runner.collect(new Uint8Array(report.size), new Uint8Array(logits.buffer));
 await engine.unload();
 return [replies, [...logits]];
+"""
+
+# The adapter poses as a GPU, and the clock moves only when steps are submitted: 80 ms for each.
+ON_A_SLOW_GPU = """
+const { Runner } = await import("/runner.js"), { submit } = Runner.prototype;
+Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
+let now = 0, slices = [];
+performance.now = () => now;
+Runner.prototype.submit = function (run, first = 0, end = Infinity, ...rest) {
+  slices.push(end - first);
+  now += Number.isFinite(end) ? 80 * (end - first) : 0;
+  return submit.call(this, run, first, end, ...rest);
+};
+const engine = await ingot.createEngine(url, { variant: "webgpu-portable", cache: false });
+const tokens = [...prompt], rows = [];
+await engine.completions.create({ prompt: prompt.slice(1), max_tokens: 2, ignore_eos: true });
+slices = [];
+const onLogits = (logits, token) => (tokens.push(token), rows.push(...logits));
+await engine.completions.create({ prompt, max_tokens: steps, ignore_eos: true }, { onLogits });
+await engine.unload();
+return [tokens.slice(0, -1), rows, slices];
 """
 
 DIAGNOSE = """
@@ -109,6 +131,16 @@ CASES = {
     "webgpu-portable": (SOME_FORMATS, shape(3, 24, model_type="qwen2", context=50), 9),
     "webgpu-subgroup4": (OTHER_FORMATS, shape(2, 40, model_type="qwen3", context=14), 8),
 }
+
+
+@pytest.mark.heavy
+def test_a_slow_gpu_gets_slices_in_chromium(browser, web_pack, roomy_model, reference):
+    given = {"prompt": random_prompt(20, VOCABULARY), "steps": STEPS}
+    with closing(WebHost(web_pack.parent)) as host, browser.tab() as tab:
+        tokens, rows, slices = tab.run(ON_A_SLOW_GPU, url=f"{host.url}/{web_pack.name}", **given)
+    expected = reference(roomy_model).logits(tokens, last=STEPS)
+    assert relative_l2(np.reshape(rows, expected.shape), expected).max() <= BOUND
+    assert 80 * max(slices) < 1000 and 80 * np.mean(slices) < 250
 
 
 @pytest.mark.heavy

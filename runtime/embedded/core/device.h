@@ -23,11 +23,14 @@ double ingot_seconds(void);
 // A session's buffers, which start undefined, and its programs. Its runs execute in order.
 typedef struct Runner Runner;
 
-enum { RUNNER_QUEUE_LIMIT = 3 }; // runs that may be started and not yet collected
+enum {
+  RUNNER_QUEUE_LIMIT = 3,    // runs that may be queued and not yet collected
+  RUNNER_SLICE_LIMIT = 1024, // dispatches in a slice
+};
 
 ingot_status ingot_runner_create(Device *device, uint32_t context, Runner **runner, ingot_error *error);
 
-// Waits for its runs first.
+// Waits for what has been submitted first.
 void ingot_runner_free(Runner *runner);
 
 // These take effect between the last run and the next, and need room for that run in the queue. The data is
@@ -35,24 +38,29 @@ void ingot_runner_free(Runner *runner);
 void ingot_runner_write(Runner *runner, const PackField *field, const void *data, size_t size);
 void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_t size);
 
-// Starts a program, and afterwards fetches the first `logits_size` bytes of PACK_FIELD_LOGITS.
-ingot_status ingot_runner_run(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error);
+// Queues a run of a program, which ends by fetching the first `logits_size` bytes of PACK_FIELD_LOGITS. Runs
+// are then submitted in order, each either whole or in slices, and are known by their place in the queue.
+ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error);
+ingot_status ingot_runner_submit(Runner *runner, uint32_t run, ingot_error *error);
 
-// Collects the oldest run if it has finished. `wait` gives it a moment, short enough to notice a
-// cancellation.
+// Steps `first` up to `end` of a run. Its last part need not reach the end of its program.
+typedef struct {
+  uint32_t run, first, end;
+  bool is_last;
+} Part;
+
+// A slice is one submission of parts, and must be collected before the next. Collecting it gives the seconds
+// of each dispatch, or NULL without timestamps.
+ingot_status ingot_runner_submit_slice(Runner *runner, const Part *parts, uint32_t count, ingot_error *error);
+ingot_status ingot_runner_collect_slice(Runner *runner, bool wait, bool *finished, const float **seconds,
+                                        ingot_error *error);
+bool ingot_runner_has_timestamps(const Runner *runner);
+
+// Collects the oldest run if it has finished. It must have gone whole, or its last slice have been collected.
+// `wait` gives it a moment, short enough to notice a cancellation.
 ingot_status ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error);
-
-// With a budget, runs are held. A step, or a collect that waits, submits that many seconds of them.
-ingot_status ingot_runner_set_budget(Runner *runner, double seconds, ingot_error *error);
-ingot_status ingot_runner_step(Runner *runner, ingot_error *error);
-
-// Seconds, in the program's last run under a budget; 0 if there was none.
-double ingot_runner_longest_dispatch(const Runner *runner, uint32_t program);
 
 // PACK_FIELD_REPORT, within all of its buffer, and the fetched logits. What a collected run left is there
 // until a later run replaces it.
 const void *ingot_runner_report(const Runner *runner);
 const float *ingot_runner_logits(const Runner *runner);
-
-// With the queue empty, runs a program to its end and stores the time of each step.
-ingot_status ingot_runner_time(Runner *runner, uint32_t program, double *seconds, ingot_error *error);

@@ -90,8 +90,8 @@ static ingot_status fill_queue(ingot_session *session, ingot_error *error) {
   Reply *reply = &session->reply;
   while (!reply->finish_reason && session->queued < RUNNER_QUEUE_LIMIT) {
     if (needs_prefill(session)) {
-      // A chunk cannot be called back, and takes long on a CPU. Under a budget, its time sizes the next.
-      if (session->queued && (is_on_cpu(session) || session->budget > 0)) break;
+      // A chunk cannot be called back, and takes long on a CPU. What is being timed sizes the next.
+      if (session->queued && (is_on_cpu(session) || ingot_pacer_is_timing(&session->pacer))) break;
       uint32_t rows;
       PackRole role = ingot_speculation_follows(session) ? PACK_ROLE_DRAFTER_PREFILL : PACK_ROLE_PREFILL;
       TRY(ingot_session_feed(session, role, session->token_count, false, &rows, error));

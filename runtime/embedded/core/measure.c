@@ -37,7 +37,8 @@ ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens,
   while (session->cached < count) {
     uint32_t start = session->cached;
     uint32_t fed;
-    TRY(wait_until_queued(session, RUNNER_QUEUE_LIMIT - 1, error));
+    TRY(wait_until_queued(session, ingot_pacer_is_timing(&session->pacer) ? 0 : RUNNER_QUEUE_LIMIT - 1,
+                          error));
     if (start < first) {
       TRY(ingot_session_feed(session, PACK_ROLE_PREFILL, first, false, &fed, error));
       continue;
@@ -64,8 +65,9 @@ static ingot_status time_program(ingot_session *session, uint32_t index, uint32_
   ingot_sampler_send_bans(&session->sampler, session->runner, session->variant->fields);
   ingot_session_reset(session);
   session->needs_zeroing |= !session->model->can_rewind;
-  session->device_failure = ingot_runner_time(session->runner, index, seconds, error);
-  return session->device_failure;
+  Job job = {{index, rows, position}, .is_sliced = true, .profile = seconds};
+  TRY(ingot_session_run_job(session, (Run){RUN_ABANDONED, index}, job, 0, error));
+  return wait_until_queued(session, 0, error);
 }
 
 ingot_status ingot_session_profile(ingot_session *session, size_t program, uint32_t position,
@@ -83,6 +85,7 @@ ingot_status ingot_session_profile(ingot_session *session, size_t program, uint3
     return ingot_fail(error, INGOT_ERROR_CONTEXT, "program %s cannot run at position %u",
                       variant->bytes + chosen->name, position);
 
+  TRY(ingot_session_need_timestamps(session, error));
   double *seconds = ingot_allocate(&session->pack->info.allocator, chosen->step_count, sizeof *seconds);
   if (!seconds) return out_of_memory(error);
   ingot_status status = time_program(session, index, position, seconds, error);

@@ -171,7 +171,7 @@ typedef struct {
 
 enum {
   PACK_STEP_BARRIER = 1, // waits for the writes and reads of all earlier steps
-  PACK_STEP_SUBMIT = 2,  // starts a new submission, to stay clear of GPU watchdogs
+  PACK_STEP_SUBMIT = 2,  // starts a new submission, in a runtime that does not time its own
 };
 
 enum { PACK_STEP_PARAMETERS = 4 };

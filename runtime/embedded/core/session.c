@@ -38,9 +38,16 @@ static ingot_status init_session(ingot_session *session, const ingot_session_opt
       ingot_allocate(allocator, context + 1, sizeof(uint32_t)); // the last sampled is never read
   session->timed_out = ingot_allocate(allocator, session->variant->program_count, sizeof(bool));
   session->reply.unseen = ingot_allocate(allocator, report_capacity(session->variant), sizeof(uint32_t));
-  if (!session->tokens || !session->timed_out || !session->reply.unseen) return out_of_memory(error);
+  session->probes = ingot_allocate(allocator, session->variant->program_count, sizeof(Probes));
+  Timing *timings = ingot_allocate(allocator, session->variant->kernel_count, sizeof *timings);
+  session->pacer.timings = (Timings){session->variant, timings};
+  session->pacer.has_watchdog = !is_on_cpu(session);
+  if (!session->tokens || !session->timed_out || !session->reply.unseen || !session->probes || !timings)
+    return out_of_memory(error);
   TRY(ingot_sampler_init(&session->sampler, pack, error));
-  return ingot_runner_create(session->model->device, context, &session->runner, error);
+  TRY(ingot_runner_create(session->model->device, context, &session->runner, error));
+  session->pacer.runner = session->runner;
+  return INGOT_OK;
 }
 
 ingot_status ingot_session_create(ingot_model *model, const ingot_session_options *options,
@@ -69,6 +76,8 @@ void ingot_session_free(ingot_session *session) {
   ingot_release(allocator, session->reply.unseen);
   ingot_release(allocator, session->speculation.lookup.places);
   ingot_release(allocator, session->speculation.draft_bans);
+  ingot_release(allocator, session->pacer.timings.kernels);
+  ingot_release(allocator, session->probes);
   ingot_release(allocator, session->timed_out);
   ingot_release(allocator, session->tokens);
   ingot_release(allocator, session);
@@ -119,6 +128,7 @@ void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, ui
   session->cached = session->needs_zeroing ? 0 : common;
   session->speculation.drafter_cached = LESSER(session->speculation.drafter_cached, session->cached);
   session->token_count = count;
+  memset(session->probes, 0, session->variant->program_count * sizeof *session->probes);
   if (count) memcpy(session->tokens, tokens, count * sizeof *tokens);
 }
 
@@ -178,43 +188,32 @@ void ingot_session_prime(ingot_session *session, uint32_t rows) {
   reply->is_faulted = false;
 }
 
-// A budget cannot cut a dispatch in two, so it limits the rows that one takes.
-static uint32_t affordable_rows(const ingot_session *session, uint32_t rows) {
-  enum { FEWEST = 8 }; // fewer are no quicker: reading the weights takes the time
-  if (session->budget == 0) return rows;
-  double affordable = session->seconds_per_row > 0 ? session->budget / session->seconds_per_row : 0;
-  return (uint32_t)LESSER(rows, GREATER(affordable, FEWEST));
-}
-
-ingot_status ingot_session_feed(ingot_session *session, PackRole role, uint32_t end, bool fetch_logits,
-                                uint32_t *rows, ingot_error *error) {
-  Run run = {.kind = RUN_FEED};
-  uint32_t wanted = affordable_rows(session, end - session->cached);
-  TRY(ingot_session_find_program(session, role, wanted, session->cached, &run.program, error));
-  *rows = run.rows = LESSER(wanted, session->variant->programs[run.program].rows);
-  ingot_session_write_input(session, *rows);
-  run.end = session->cached += *rows;
-  if (role == PACK_ROLE_DRAFTER_PREFILL) session->speculation.drafter_cached = run.end;
-  return ingot_session_run(session, run, fetch_logits ? *rows : 0, error);
-}
-
 ingot_status ingot_session_run(ingot_session *session, Run run, uint32_t logit_rows, ingot_error *error) {
+  Workload work = {run.program, session->model->programs[run.program].rows, session->token_count};
+  return ingot_session_run_job(session, run, (Job){work}, logit_rows, error);
+}
+
+ingot_status ingot_session_run_job(ingot_session *session, Run run, Job job, uint32_t logit_rows,
+                                   ingot_error *error) {
   size_t logits_size = (size_t)logit_rows * session->pack->info.vocabulary_size * sizeof(float);
   if (!session->queued && session->variant->programs[run.program].role != PACK_ROLE_DRAFTER_VERIFY)
     session->speculation.busy_since = ingot_seconds();
-  session->device_failure = ingot_runner_run(session->runner, run.program, logits_size, error);
+  session->device_failure = ingot_pacer_enqueue(&session->pacer, job, logits_size, error);
   if (session->device_failure == INGOT_OK) session->queue[session->queued++] = run;
   return session->device_failure;
 }
 
 ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *finished, Run *run,
                                    ingot_error *error) {
-  session->device_failure = ingot_runner_collect(session->runner, wait, finished, error);
+  session->device_failure = ingot_pacer_collect(&session->pacer, wait, finished, error);
   if (session->device_failure || !*finished) return session->device_failure;
   *run = session->queue[0];
-  uint32_t role = session->variant->programs[run->program].role;
-  if (session->budget > 0 && (role == PACK_ROLE_PREFILL || role == PACK_ROLE_DRAFTER_PREFILL))
-    session->seconds_per_row = ingot_runner_longest_dispatch(session->runner, run->program) / run->rows;
   memmove(session->queue, session->queue + 1, --session->queued * sizeof *run);
   return INGOT_OK;
+}
+
+ingot_status ingot_session_need_timestamps(const ingot_session *session, ingot_error *error) {
+  if (ingot_runner_has_timestamps(session->runner)) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "%s has no timestamps",
+                    session->model->info.device->name);
 }

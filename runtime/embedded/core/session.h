@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/embedded/core/model.h"
+#include "runtime/embedded/core/pacer.h"
 #include "runtime/embedded/core/reply_text.h"
 #include "runtime/embedded/core/sampler.h"
 #include "runtime/embedded/core/speculate.h"
@@ -20,6 +21,10 @@ typedef struct Run {
   uint32_t program;
   uint32_t rows, end; // a feed: its tokens, and the position after them
 } Run;
+
+typedef struct {
+  uint32_t count, last_rows;
+} Probes;
 
 // The reply in progress. Rounds are started ahead of the tokens that have been seen.
 typedef struct {
@@ -61,8 +66,8 @@ struct ingot_session {
   bool *timed_out;             // for each program
   ingot_status device_failure; // once the device has failed, every call does
 
-  double budget;          // 0 if there is none
-  double seconds_per_row; // of the longest dispatch in the last prefill under a budget
+  Pacer pacer;
+  Probes *probes; // for each program, since the tokens were set or it last took a whole chunk
 
   Sampler sampler;
   Reply reply;
@@ -97,15 +102,23 @@ void ingot_session_write_input(ingot_session *session, uint32_t rows);
 // is what the last program left, where that can be relied on.
 void ingot_session_prime(ingot_session *session, uint32_t rows);
 
-// Starts a prefill or a score of as many tokens before `end` as one program holds, and says how many.
+// Starts a prefill or a score of as many tokens before `end` as one program holds and the device affords,
+// and says how many. That is 0 if it started a probe instead, which only times the program's kernels. Wait
+// while the pacer is timing before a prefill.
 ingot_status ingot_session_feed(ingot_session *session, PackRole role, uint32_t end, bool fetch_logits,
                                 uint32_t *rows, ingot_error *error);
 
+// Starts a run with all of its program's rows, after the session's tokens; or one that `job` describes.
 ingot_status ingot_session_run(ingot_session *session, Run run, uint32_t logit_rows, ingot_error *error);
+ingot_status ingot_session_run_job(ingot_session *session, Run run, Job job, uint32_t logit_rows,
+                                   ingot_error *error);
 
 // Takes the oldest run off the queue into `run`, if it has finished.
 ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *finished, Run *run,
                                    ingot_error *error);
+
+// For what only the device's own timestamps can serve.
+ingot_status ingot_session_need_timestamps(const ingot_session *session, ingot_error *error);
 
 static inline bool is_on_cpu(const ingot_session *session) {
   return session->model->info.device->type == INGOT_DEVICE_CPU;

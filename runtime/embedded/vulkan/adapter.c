@@ -27,10 +27,19 @@ bool ingot_vk_use_queue_family(const Instance *instance, Adapter *adapter, uint3
   return true;
 }
 
+// Timestamps come first. Then comes a family without graphics, so that the desktop does not wait behind it.
 static bool find_compute_queue(const Instance *instance, Adapter *adapter) {
-  for (uint32_t family = 0; family < FAMILY_LIMIT; family++)
-    if (ingot_vk_use_queue_family(instance, adapter, family)) return true;
-  return false;
+  VkQueueFamilyProperties families[FAMILY_LIMIT];
+  uint32_t count = FAMILY_LIMIT, best = 0, best_rank = 0;
+  instance->vk.GetPhysicalDeviceQueueFamilyProperties(adapter->handle, &count, families);
+  for (uint32_t i = 0; i < count; i++) {
+    VkQueueFlags flags = families[i].queueFlags;
+    uint32_t rank = 1 + 2 * (families[i].timestampValidBits > 0) + !(flags & VK_QUEUE_GRAPHICS_BIT);
+    if (!(flags & VK_QUEUE_COMPUTE_BIT) || rank <= best_rank) continue;
+    best = i;
+    best_rank = rank;
+  }
+  return ingot_vk_use_queue_family(instance, adapter, best);
 }
 
 static ingot_status list_extensions(const Instance *instance, Adapter *adapter, ingot_error *error) {

@@ -101,63 +101,43 @@ static void record_step(const Runner *runner, const PackStep *step, const PackSt
   vk->CmdDispatch(commands, step->groups[0], step->groups[1], step->groups[2]);
 }
 
-bool ingot_vk_next_part(const Runner *runner, Part *part) {
-  const PackStep *steps = &runner->device->variant->steps[part->program->first_step];
-  part->first = part->earlier_dispatches = part->end;
-  if (part->first == part->program->step_count) return false;
-  do part->end++;
-  while (part->end < part->program->step_count && !(steps[part->end].flags & PACK_STEP_SUBMIT));
-  return true;
-}
-
-static void record_timestamp(const Device *device, const Part *part, uint32_t index,
+static void record_timestamp(const Device *device, VkQueryPool pool, uint32_t index,
                              VkCommandBuffer commands) {
-  if (!part->timestamps) return;
-  device->vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, part->timestamps, index);
+  if (pool) device->vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, pool, index);
 }
 
-VkResult ingot_vk_record_part(const Runner *runner, const Part *part, VkCommandBuffer commands) {
+ingot_status ingot_vk_record(const Runner *runner, const Recording *recording, VkCommandBuffer commands,
+                             ingot_error *error) {
   const Device *device = runner->device;
-  const PackProgram *program = part->program;
+  const PackProgram *program = &device->variant->programs[recording->program];
   const PackStep *steps = &device->variant->steps[program->first_step];
   // Several runs of one program are queued at once.
-  VkResult result = ingot_vk_begin(device, commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT);
-  if (result != VK_SUCCESS) return result;
-  uint32_t query = part->earlier_dispatches ? part->earlier_dispatches + 1 : 0;
-  uint32_t query_end = part->earlier_dispatches + 1 + part->end - part->first;
-  if (part->timestamps) device->vk->CmdResetQueryPool(commands, part->timestamps, query, query_end - query);
-  if (query == 0) record_timestamp(device, part, query++, commands);
-  for (uint32_t i = part->first; i < part->end; i++) {
+  TRY(ingot_vk_check(ingot_vk_begin(device, commands, VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT),
+                     "record a program", error));
+  VkQueryPool pool = recording->timestamps;
+  uint32_t query = recording->earlier_dispatches ? recording->earlier_dispatches + 1 : 0;
+  uint32_t query_end = recording->earlier_dispatches + 1 + recording->end - recording->first;
+  if (pool) device->vk->CmdResetQueryPool(commands, pool, query, query_end - query);
+  if (query == 0) record_timestamp(device, pool, query++, commands);
+  for (uint32_t i = recording->first; i < recording->end; i++) {
     if (i == 0 || (steps[i].flags & PACK_STEP_BARRIER))
       ingot_vk_barrier(device, commands, STAGE_COMPUTE, STAGE_COMPUTE);
-    record_step(runner, &steps[i], i == part->first ? NULL : &steps[i - 1], commands);
-    record_timestamp(device, part, query++, commands);
+    record_step(runner, &steps[i], i == recording->first ? NULL : &steps[i - 1], commands);
+    record_timestamp(device, pool, query++, commands);
   }
   bool reports = program->role != PACK_ROLE_PREFILL && program->role != PACK_ROLE_SCORE;
-  if (reports && part->end == program->step_count)
+  if (reports && recording->end == program->step_count)
     ingot_vk_barrier(device, commands, STAGE_COMPUTE, STAGE_HOST);
-  return device->vk->EndCommandBuffer(commands);
-}
-
-static size_t count_parts(const Variant *variant) {
-  size_t count = 0;
-  for (uint32_t p = 0; p < variant->program_count; p++)
-    for (uint32_t i = 0; i < variant->programs[p].step_count; i++)
-      count += i == 0 || (variant->steps[variant->programs[p].first_step + i].flags & PACK_STEP_SUBMIT);
-  return count;
+  return ingot_vk_check(device->vk->EndCommandBuffer(commands), "record a program", error);
 }
 
 static ingot_status record_programs(Runner *runner, ingot_error *error) {
   const Variant *variant = runner->device->variant;
-  uint32_t count = 0;
   for (uint32_t p = 0; p < variant->program_count; p++) {
-    const PackProgram *program = &variant->programs[p];
-    for (Part part = {program}; has_program(runner, program) && ingot_vk_next_part(runner, &part); count++) {
-      TRY(ingot_vk_allocate_commands(runner->device, runner->command_pool, &runner->parts[count], error));
-      TRY(ingot_vk_check(ingot_vk_record_part(runner, &part, runner->parts[count]), "record a program",
-                         error));
-    }
-    runner->first_part[p + 1] = count;
+    if (!has_program(runner, &variant->programs[p])) continue;
+    TRY(ingot_vk_allocate_commands(runner->device, runner->command_pool, &runner->programs[p], error));
+    TRY(ingot_vk_record(runner, &(Recording){p, 0, variant->programs[p].step_count}, runner->programs[p],
+                        error));
   }
   return INGOT_OK;
 }
@@ -167,9 +147,8 @@ ingot_status ingot_vk_build_programs(Runner *runner, uint32_t context, ingot_err
   const ingot_allocator *allocator = &runner->device->pack->info.allocator;
   runner->buffers = ingot_allocate(allocator, variant->buffer_count, sizeof *runner->buffers);
   runner->sets = ingot_allocate(allocator, variant->binding_count, sizeof(VkDescriptorSet));
-  runner->parts = ingot_allocate(allocator, count_parts(variant), sizeof(VkCommandBuffer));
-  runner->first_part = ingot_allocate(allocator, variant->program_count + 1, sizeof *runner->first_part);
-  if (!runner->buffers || !runner->sets || !runner->parts || !runner->first_part) return out_of_memory(error);
+  runner->programs = ingot_allocate(allocator, variant->program_count, sizeof(VkCommandBuffer));
+  if (!runner->buffers || !runner->sets || !runner->programs) return out_of_memory(error);
 
   // A self-test gets only the report and what it binds.
   for (uint32_t i = 0; i < variant->buffer_count; i++)

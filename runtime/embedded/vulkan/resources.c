@@ -143,8 +143,6 @@ void ingot_vk_wait_idle(Device *device) {
 
 ingot_status ingot_vk_create_timestamps(const Device *device, uint32_t count, VkQueryPool *pool,
                                         ingot_error *error) {
-  if (device->adapter->timestamp_bits == 0)
-    return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "%s has no timestamps", device->adapter->info.name);
   VkQueryPoolCreateInfo info = {STYPE(QUERY_POOL_CREATE_INFO), .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                 .queryCount = count};
   return ingot_vk_check(CREATE_OBJECT(device, QueryPool, &info, pool), "create timestamps", error);

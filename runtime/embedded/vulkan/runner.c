@@ -37,7 +37,7 @@ static void destroy_runner(Runner *runner) {
   Device *device = runner->device;
   const ingot_allocator *allocator = &device->pack->info.allocator;
   ingot_vk_wait_idle(device); // after a failure, fences may not cover all that was submitted
-  ingot_vk_free_pacer(runner);
+  ingot_vk_free_slice(runner);
   for (uint32_t i = 0; i < RUNNER_QUEUE_LIMIT; i++)
     device->vk->DestroyFence(device->handle, runner->slots[i].fence, NULL);
   device->vk->DestroyCommandPool(device->handle, runner->command_pool, NULL);
@@ -45,8 +45,7 @@ static void destroy_runner(Runner *runner) {
   for (uint32_t i = 0; runner->buffers && i < device->variant->buffer_count; i++)
     ingot_vk_destroy_buffer(device, &runner->buffers[i]);
   ingot_vk_destroy_buffer(device, &runner->logits);
-  ingot_release(allocator, runner->first_part);
-  ingot_release(allocator, (void *)runner->parts);
+  ingot_release(allocator, (void *)runner->programs);
   ingot_release(allocator, (void *)runner->sets);
   ingot_release(allocator, runner->buffers);
 }
@@ -56,9 +55,7 @@ void ingot_runner_free(Runner *runner) {
   ingot_release(&runner->device->pack->info.allocator, runner);
 }
 
-static Slot *next_slot(Runner *runner) {
-  return &runner->slots[(runner->oldest + runner->queued) % RUNNER_QUEUE_LIMIT];
-}
+static Slot *next_slot(Runner *runner) { return slot_at(runner, runner->queued); }
 
 // Returns NULL if recording has failed; the next run reports that.
 static VkCommandBuffer continue_writes(Runner *runner) {
@@ -114,45 +111,29 @@ static ingot_status record_fetch(Runner *runner, size_t size, ingot_error *error
   return ingot_vk_check(device->vk->EndCommandBuffer(commands), "fetch the logits", error);
 }
 
-// The writes go with the first part, and the fetch and the fence with the last.
-static ingot_status submit(Runner *runner, const VkCommandBuffer *parts, uint32_t part_count, bool fetches,
-                           ingot_error *error) {
+ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
   Slot *slot = next_slot(runner);
-  slot->state = SLOT_SUBMITTED;
-  VkCommandBuffer batch[3];
-  uint32_t count = 0;
-  VkResult result = end_writes(runner, slot);
-  if (slot->has_writes) batch[count++] = slot->writes;
-  for (uint32_t i = 0; result == VK_SUCCESS && i < part_count; i++) {
-    bool is_last = i + 1 == part_count;
-    batch[count++] = parts[i];
-    if (is_last && fetches) batch[count++] = slot->fetch;
-    result = ingot_vk_submit(runner->device, batch, count, is_last ? slot->fence : VK_NULL_HANDLE);
-    count = 0;
-  }
-  runner->queued += result == VK_SUCCESS;
-  return ingot_vk_check(result, "run the model", error);
-}
-
-static ingot_status hold(Runner *runner, uint32_t program, bool fetches, ingot_error *error) {
-  Slot *slot = next_slot(runner);
+  if (logits_size) TRY(record_fetch(runner, logits_size, error));
   TRY(ingot_vk_check(end_writes(runner, slot), "run the model", error));
-  slot->fetches = fetches;
-  ingot_vk_hold(runner, slot, program);
+  slot->program = program;
+  slot->fetches = logits_size;
+  slot->is_sliced = false;
   runner->queued++;
   return INGOT_OK;
 }
 
-ingot_status ingot_runner_run(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
-  if (logits_size) TRY(record_fetch(runner, logits_size, error));
-  if (runner->pacer && ingot_vk_must_hold(runner)) return hold(runner, program, logits_size, error);
-  uint32_t first = runner->first_part[program];
-  return submit(runner, &runner->parts[first], runner->first_part[program + 1] - first, logits_size, error);
+ingot_status ingot_runner_submit(Runner *runner, uint32_t run, ingot_error *error) {
+  const Slot *slot = slot_at(runner, run);
+  VkCommandBuffer batch[3];
+  uint32_t size = 0;
+  if (slot->has_writes) batch[size++] = slot->writes;
+  batch[size++] = runner->programs[slot->program];
+  if (slot->fetches) batch[size++] = slot->fetch;
+  return ingot_vk_check(ingot_vk_submit(runner->device, batch, size, slot->fence), "run the model", error);
 }
 
-VkResult ingot_vk_poll_fence(Runner *runner, VkFence fence, bool wait) {
+static VkResult wait_for_fence(Runner *runner, VkFence fence) {
   const Device *device = runner->device;
-  if (!wait) return device->vk->GetFenceStatus(device->handle, fence);
   double start = ingot_seconds();
   VkResult result = VK_NOT_READY;
   while (runner->should_spin && result == VK_NOT_READY && ingot_seconds() - start < SPIN_SECONDS)
@@ -164,20 +145,21 @@ VkResult ingot_vk_poll_fence(Runner *runner, VkFence fence, bool wait) {
   return result == VK_TIMEOUT ? VK_NOT_READY : result;
 }
 
-ingot_status ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error) {
-  const Slot *slot = &runner->slots[runner->oldest];
-  VkResult result = slot->state == SLOT_SUBMITTED ? ingot_vk_poll_fence(runner, slot->fence, wait)
-                                                  : ingot_vk_poll_paced(runner, slot, wait);
+ingot_status ingot_vk_poll_fence(Runner *runner, VkFence fence, bool wait, bool *finished,
+                                 ingot_error *error) {
+  const Device *device = runner->device;
+  VkResult result = wait ? wait_for_fence(runner, fence) : device->vk->GetFenceStatus(device->handle, fence);
   *finished = result == VK_SUCCESS;
-  if (!*finished) return result == VK_NOT_READY ? INGOT_OK : ingot_vk_check(result, "run the model", error);
-  runner->oldest = (runner->oldest + 1) % RUNNER_QUEUE_LIMIT;
-  runner->queued--;
-  return INGOT_OK;
+  return result == VK_NOT_READY ? INGOT_OK : ingot_vk_check(result, "run the model", error);
 }
 
-static ingot_status finish_runs(Runner *runner, ingot_error *error) {
-  bool finished;
-  while (runner->queued) TRY(ingot_runner_collect(runner, true, &finished, error));
+ingot_status ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error) {
+  const Slot *slot = slot_at(runner, 0);
+  *finished = slot->is_sliced;
+  if (!*finished) TRY(ingot_vk_poll_fence(runner, slot->fence, wait, finished, error));
+  if (!*finished) return INGOT_OK;
+  runner->oldest = (runner->oldest + 1) % RUNNER_QUEUE_LIMIT;
+  runner->queued--;
   return INGOT_OK;
 }
 
@@ -196,8 +178,9 @@ static ingot_status run_self_tests(Runner *runner, uint32_t context, ingot_error
     if (!runner->command_pool) TRY(init_runner(runner, context, error));
     for (uint32_t i = 0; i < variant->buffer_count; i++)
       if (runner->buffers[i].handle) ingot_runner_zero(runner, i, 0, runner->buffers[i].size);
-    TRY(ingot_runner_run(runner, p, 0, error));
-    TRY(finish_runs(runner, error));
+    TRY(ingot_runner_enqueue(runner, p, 0, error));
+    TRY(ingot_runner_submit(runner, 0, error));
+    for (bool finished = false; !finished;) TRY(ingot_runner_collect(runner, true, &finished, error));
     const uint8_t *got = ingot_runner_report(runner);
     const uint8_t *expected = (const uint8_t *)variant->bytes + program->expected_offset;
     for (uint32_t i = 0; i < program->expected_size; i++)
@@ -212,41 +195,5 @@ ingot_status ingot_vk_self_test(Device *device, uint32_t context, ingot_error *e
   Runner runner = {.device = device, .is_self_test = true};
   ingot_status status = run_self_tests(&runner, context, error);
   destroy_runner(&runner);
-  return status;
-}
-
-static ingot_status run_timed(Runner *runner, const PackProgram *program, VkQueryPool timestamps,
-                              VkCommandBuffer *parts, uint64_t *ticks, ingot_error *error) {
-  const Device *device = runner->device;
-  uint32_t count = 0;
-  for (Part part = {program, .timestamps = timestamps}; ingot_vk_next_part(runner, &part); count++) {
-    TRY(ingot_vk_allocate_commands(device, runner->command_pool, &parts[count], error));
-    TRY(ingot_vk_check(ingot_vk_record_part(runner, &part, parts[count]), "record a program", error));
-  }
-  TRY(submit(runner, parts, count, false, error));
-  TRY(finish_runs(runner, error));
-  VkResult result = ingot_vk_read_timestamps(device, timestamps, program->step_count + 1, ticks);
-  return ingot_vk_check(result, "read the timestamps", error);
-}
-
-ingot_status ingot_runner_time(Runner *runner, uint32_t program, double *seconds, ingot_error *error) {
-  Device *device = runner->device;
-  const ingot_allocator *allocator = &device->pack->info.allocator;
-  uint32_t steps = device->variant->programs[program].step_count;
-  uint32_t part_count = runner->first_part[program + 1] - runner->first_part[program];
-  VkQueryPool timestamps;
-  TRY(ingot_vk_create_timestamps(device, steps + 1, &timestamps, error));
-  VkCommandBuffer *parts = ingot_allocate(allocator, part_count, sizeof(VkCommandBuffer));
-  uint64_t *ticks = ingot_allocate(allocator, steps + 1, sizeof *ticks);
-  ingot_status status =
-      parts && ticks ? run_timed(runner, &device->variant->programs[program], timestamps, parts, ticks, error)
-                     : out_of_memory(error);
-  for (uint32_t i = 0; status == INGOT_OK && i < steps; i++)
-    seconds[i] = ingot_vk_seconds_between(device, ticks[i], ticks[i + 1]);
-  ingot_vk_wait_idle(device);
-  if (parts) device->vk->FreeCommandBuffers(device->handle, runner->command_pool, part_count, parts);
-  device->vk->DestroyQueryPool(device->handle, timestamps, NULL);
-  ingot_release(allocator, ticks);
-  ingot_release(allocator, (void *)parts);
   return status;
 }

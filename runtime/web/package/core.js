@@ -120,7 +120,10 @@ export class Core {
       seconds: () => performance.now() / 1000,
       write: (buffer, offset, data, size) => this.runner?.write(buffer, offset, this.#bytes(data, size)),
       zero: (buffer, offset, size) => this.runner?.zero(buffer, offset, size),
-      run: (program, logitsSize) => this.runner?.run(program, logitsSize),
+      enqueue: (program, logitsSize) => this.runner?.enqueue(program, logitsSize),
+      submit: (run) => this.runner?.submit(run),
+      submit_part: (run, first, end, isLast) => this.runner?.submit(run, first, end, Boolean(isLast)),
+      is_part_finished: () => this.runner?.isOldestIdle(),
       collect: (report, logits) => this.runner?.collect(this.#bytes(report), this.#bytes(logits)),
     };
   }

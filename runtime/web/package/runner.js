@@ -1,9 +1,16 @@
 // The runner of runtime/embedded/core/device.h. Each run copies its results to mappable buffers of its own, so the next
 // ones go on while they are read.
 import { IngotError, messageOf, unlessAborted } from "./errors.js";
-/** @import { Model } from "./model.js" */
+/** @import { Dispatch, Model } from "./model.js" */
 
-/** @typedef {{buffers: GPUBuffer[], mapped: Promise<unknown>, isFinished: boolean}} Run */
+/**
+ * @typedef {object} Run
+ * @property {Dispatch[]} dispatches
+ * @property {(() => void)[]} writes what comes before its first step
+ * @property {number} logitsSize
+ * @property {GPUBuffer[]} buffers its results, once its last step is submitted
+ * @property {Promise<unknown>} [busy] while some of it is on the GPU
+ */
 
 export class Runner {
   #model;
@@ -11,6 +18,8 @@ export class Runner {
   #runs = [];
   /** @type {GPUBuffer[]} mappable, and free to use again */
   #spare = [];
+  /** @type {Run["writes"]} the next run's, which must not overtake a run that is not all submitted */
+  #writes = [];
 
   /** @param {Model} model */
   constructor(model) {
@@ -19,54 +28,59 @@ export class Runner {
 
   /** @param {number} buffer @param {number} offset @param {Uint8Array<ArrayBuffer>} bytes */
   write(buffer, offset, bytes) {
-    this.#model.device.queue.writeBuffer(this.#model.buffers[buffer], offset, bytes);
+    const { device, buffers } = this.#model;
+    const copy = bytes.slice();
+    this.#writes.push(() => device.queue.writeBuffer(buffers[buffer], offset, copy));
   }
 
-  /** Submitted at once, to keep its place among the writes. @param {number} buffer @param {number} offset @param {number} size */
+  /** Submitted alone, to keep its place among the writes. @param {number} buffer @param {number} offset @param {number} size */
   zero(buffer, offset, size) {
     const { device, buffers } = this.#model;
-    const encoder = device.createCommandEncoder();
-    encoder.clearBuffer(buffers[buffer], offset, size);
-    device.queue.submit([encoder.finish()]);
+    this.#writes.push(() => {
+      const encoder = device.createCommandEncoder();
+      encoder.clearBuffer(buffers[buffer], offset, size);
+      device.queue.submit([encoder.finish()]);
+    });
   }
 
   /** False if the program has not been prepared. @param {number} program @param {number} logitsSize */
-  run(program, logitsSize) {
-    const { device, variant, buffers, dispatches } = this.#model;
-    const steps = dispatches.get(variant.programs[program]);
-    if (!steps?.length) return false;
-    let encoder = device.createCommandEncoder();
-    let pass = encoder.beginComputePass();
-    for (const { step, pipeline, group, offsets } of steps) {
-      if (step.submits) {
-        pass.end();
-        device.queue.submit([encoder.finish()]);
-        encoder = device.createCommandEncoder();
-        pass = encoder.beginComputePass();
-      }
+  enqueue(program, logitsSize) {
+    const dispatches = this.#model.dispatches.get(this.#model.variant.programs[program]);
+    if (!dispatches?.length) return false;
+    this.#runs.push({ dispatches, writes: this.#writes.splice(0), logitsSize, buffers: [] });
+    return true;
+  }
+
+  /** Submits steps of a run, by default all. @param {number} index its place in the queue */
+  submit(index, first = 0, end = Infinity, isLast = true) {
+    const { device, variant, buffers } = this.#model;
+    const run = this.#runs[index];
+    for (const write of run.writes.splice(0)) write();
+    const encoder = device.createCommandEncoder();
+    const pass = encoder.beginComputePass();
+    for (const { step, pipeline, group, offsets } of run.dispatches.slice(first, end)) {
       pass.setPipeline(pipeline);
       pass.setBindGroup(0, group, offsets);
       pass.dispatchWorkgroups(...step.groups);
     }
     pass.end();
 
-    const report = buffers[variant.report.buffer];
-    const copies = [this.#copy(encoder, report, 0, report.size)];
-    if (logitsSize)
-      copies.push(this.#copy(encoder, buffers[variant.logits.buffer], variant.logits.offset, logitsSize));
+    const { report, logits } = variant;
+    if (isLast) run.buffers.push(this.#copy(encoder, buffers[report.buffer], 0, buffers[report.buffer].size));
+    if (isLast && run.logitsSize)
+      run.buffers.push(this.#copy(encoder, buffers[logits.buffer], logits.offset, run.logitsSize));
     device.queue.submit([encoder.finish()]);
 
-    /** @type {Run} */
-    const run = {
-      buffers: copies,
-      isFinished: false,
-      mapped: Promise.all(copies.map((copy) => copy.mapAsync(GPUMapMode.READ))).then(
-        () => (run.isFinished = true),
-      ),
-    };
-    run.mapped.catch(() => {}); // nobody waits for a run that was abandoned
-    this.#runs.push(run);
-    return true;
+    const finished = isLast
+      ? Promise.all(run.buffers.map((copy) => copy.mapAsync(GPUMapMode.READ)))
+      : device.queue.onSubmittedWorkDone();
+    run.busy = finished.then(() => (run.busy = undefined));
+    run.busy.catch(() => {}); // nobody waits for a run that was abandoned
+  }
+
+  /** Whether all that was submitted of the oldest run has finished. */
+  isOldestIdle() {
+    return !this.#runs[0].busy;
   }
 
   /** @param {GPUCommandEncoder} encoder @param {GPUBuffer} source @param {number} offset @param {number} size */
@@ -82,7 +96,7 @@ export class Runner {
   /** Takes the oldest run's report buffer and logits, if it has finished. @param {Uint8Array[]} destinations */
   collect(...destinations) {
     const run = this.#runs[0];
-    if (!run?.isFinished || run.buffers[0].mapState !== "mapped") return false;
+    if (run.busy || run.buffers[0].mapState !== "mapped") return false;
     this.#runs.shift();
     run.buffers.forEach((buffer, index) => {
       destinations[index].set(new Uint8Array(buffer.getMappedRange()));
@@ -92,13 +106,13 @@ export class Runner {
     return true;
   }
 
-  /** Waits until the oldest run can be collected. */
+  /** Waits until the oldest run is idle. */
   async wait() {
     const { failed } = this.#model;
     const run = this.#runs[0];
     try {
-      await unlessAborted(run.mapped, failed);
-      if (run.buffers[0].mapState !== "mapped") throw new Error("its buffers are gone");
+      await unlessAborted(Promise.resolve(run.busy), failed);
+      if (run.buffers.some(({ mapState }) => mapState !== "mapped")) throw new Error("its buffers are gone");
     } catch (cause) {
       // A mapping can fail just before the device says why.
       failed.throwIfAborted();
@@ -115,7 +129,8 @@ export class Runner {
         variant.buffers.forEach(
           ({ start, size }, buffer) => start === undefined && this.zero(buffer, 0, size),
         );
-        this.run(index, 0);
+        this.enqueue(index, 0);
+        this.submit(0);
       });
       await this.wait();
       const report = new Uint8Array(buffers[variant.report.buffer].size);

@@ -24,7 +24,6 @@ export interface Binding {
 export interface Step {
   kernel: number;
   firstBinding: number;
-  submits: number;
   groups: [number, number, number];
   parameters: number[];
 }
