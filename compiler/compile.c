@@ -79,8 +79,8 @@ static bool write_and_survey(Compilation *compilation, const TensorSource *sourc
                              Error *error) {
   Provenance *provenance = &compilation->provenance;
   SourceSurvey *survey = sources_survey(compilation->recipe);
-  provenance->license = license_find(compilation->recipe);
-  if (write_sections(compilation, source, writer, error))
+  if (license_find(compilation->recipe, &provenance->license, error) &&
+      write_sections(compilation, source, writer, error))
     provenance->sources = sources_finish(survey, error);
   else
     sources_abandon(survey);

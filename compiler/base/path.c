@@ -1,3 +1,5 @@
+#define _XOPEN_SOURCE 700 // NOLINT(bugprone-reserved-identifier): for realpath
+
 #include "compiler/base/path.h"
 
 #include <ctype.h>
@@ -57,6 +59,13 @@ const char *path_resolve(Arena *arena, const char *folder, const char *path) {
   if (home && starts_with(path, "~/")) return arena_format(arena, "%s%s", home, path + 1);
   if (path[0] == '/' || !strcmp(folder, ".")) return path;
   return arena_format(arena, "%s%s%s", folder, path_ends_with(folder, "/") ? "" : "/", path);
+}
+
+const char *path_real(Arena *arena, const char *path) {
+  char *real = realpath(path, NULL);
+  const char *copy = real ? arena_format(arena, "%s", real) : NULL;
+  free(real);
+  return copy;
 }
 
 bool path_stays_inside(const char *path) {

@@ -28,5 +28,8 @@ const char *path_folder(Arena *arena, const char *path);
 // `path` as seen from `folder`. An absolute path stays as it is, and "~/" is the home folder.
 const char *path_resolve(Arena *arena, const char *folder, const char *path);
 
+// The absolute path with every link followed, or NULL if it leads to no file.
+const char *path_real(Arena *arena, const char *path);
+
 // Whether a relative path cannot lead out of its folder.
 bool path_stays_inside(const char *path);

@@ -30,14 +30,22 @@ int take_number(const Command *command, const char *flag, const char *text, doub
                 double *number);
 
 // For getopt_long, in every command that reads a recipe. A command's own codes start at OPTION_OWN.
-enum { OPTION_WEIGHTS = 256, OPTION_QUANTIZATION, OPTION_TARGET, OPTION_SET, OPTION_OWN };
+enum {
+  OPTION_WEIGHTS = 256,
+  OPTION_QUANTIZATION,
+  OPTION_TARGET,
+  OPTION_SET,
+  OPTION_FOLLOW_LINKS,
+  OPTION_OWN
+};
 
 // clang-format off
 #define RECIPE_OPTIONS \
   {"weights", required_argument, NULL, OPTION_WEIGHTS}, \
   {"quantization", required_argument, NULL, OPTION_QUANTIZATION}, \
   {"target", required_argument, NULL, OPTION_TARGET}, \
-  {"set", required_argument, NULL, OPTION_SET}
+  {"set", required_argument, NULL, OPTION_SET}, \
+  {"follow-links", no_argument, NULL, OPTION_FOLLOW_LINKS}
 
 #define RECIPE_OPTIONS_HELP \
   "      --weights SOURCE  the checkpoint, in place of the recipe's\n" \

@@ -25,6 +25,7 @@ int take_recipe_option(const Command *command, Job *job, int option, char **argv
   case OPTION_WEIGHTS: request->weights = optarg; return 0;
   case OPTION_QUANTIZATION: request->quantization = optarg; return 0;
   case OPTION_TARGET: PUSH(&job->arena, request->targets, optarg); return 0;
+  case OPTION_FOLLOW_LINKS: request->follows_links = true; return 0;
   case OPTION_SET:
     if (optarg[0] == '=' || !strchr(optarg, '='))
       return usage_error(command, "--set takes KEY=VALUE, not '%s'", optarg);

@@ -1,18 +1,14 @@
-#define _XOPEN_SOURCE 700 // NOLINT(bugprone-reserved-identifier): for realpath
-
 #include "compiler/recipe/places.h"
 
 #include "compiler/base/path.h"
+#include "compiler/weights/bounds.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // With a slash at its end.
 static const char *real_folder(Arena *arena, const char *folder) {
-  char *real = realpath(folder, NULL);
-  const char *result = path_resolve(arena, arena_format(arena, "%s", real ? real : folder), "");
-  free(real);
-  return result;
+  const char *real = path_real(arena, folder);
+  return path_resolve(arena, real ? real : folder, "");
 }
 
 static const char *folder_of(Arena *arena, const char *path) {
@@ -40,6 +36,27 @@ static const char *local_path(const Recipe *recipe, const char *key, const json_
   bool has_words = !strcmp(key, "tokenizer") || !strcmp(key, "chat_template");
   if (!text || checkpoint_is_remote(text) || (has_words && !recipe_names_file(field))) return NULL;
   return strcmp(key, "targets") || path_is_yaml(text) ? recipe_path(recipe, field, text) : NULL;
+}
+
+static bool check_named_file(const Recipe *recipe, const char *key, Field item, Error *error) {
+  const char *text = json_string_value(item.value), *path = local_path(recipe, key, item.value);
+  if (text && (checkpoint_is_remote(text) || (path && !path_stays_inside(text))))
+    return field_fail(path_field(recipe, key), error,
+                      "is %.200s, but a checkpoint's config may name only files in its own folder; give it "
+                      "in a recipe or with --set",
+                      text);
+  return !path || check_in_bounds(recipe->job, recipe->folder, path, error);
+}
+
+bool recipe_check_bounds(const Recipe *recipe, bool may_name_weights, Error *error) {
+  for (const char *const *key = RECIPE_PATH_KEYS; *key; key++) {
+    Field field = path_field(recipe, *key), item;
+    if (!field_is_set(field) || field_is_from_flag(field) || (may_name_weights && !strcmp(*key, "weights")))
+      continue;
+    for (size_t i = 0; (item = field_item(field, i)).value; i++)
+      if (!check_named_file(recipe, *key, item, error)) return false;
+  }
+  return true;
 }
 
 Places recipe_places(const Recipe *recipe) {

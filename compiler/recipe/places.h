@@ -10,6 +10,9 @@ typedef struct {
 
 typedef LIST(Place) Places;
 
+// For a recipe that came with a checkpoint: fails if a key that no flag gave leads out of its folder.
+bool recipe_check_bounds(const Recipe *recipe, bool may_name_weights, Error *error);
+
 // Once the recipe is open, they include the weights that no key names, such as an adapter's base.
 Places recipe_places(const Recipe *recipe);
 

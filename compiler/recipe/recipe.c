@@ -4,9 +4,11 @@
 #include "compiler/recipe/checkpoints.h"
 #include "compiler/recipe/draft.h"
 #include "compiler/recipe/model.h"
+#include "compiler/recipe/places.h"
 #include "compiler/recipe/quantization.h"
 #include "compiler/recipe/sampling.h"
 #include "compiler/weights/aliases.h"
+#include "compiler/weights/bounds.h"
 #include "compiler/weights/contents.h"
 #include "compiler/weights/foreign.h"
 #include "compiler/weights/gguf.h"
@@ -224,8 +226,12 @@ static bool read_names(Recipe *recipe, Error *error) {
 
 bool recipe_read(Job *job, const RecipeRequest *request, Recipe *recipe, Error *error) {
   *recipe = (Recipe){.job = job};
-  bool read = read_input(recipe, resolve_input(job, request->input), error) &&
-              apply_overrides(recipe, request, error) &&
+  job->follows_links = request->follows_links;
+  const char *input = resolve_input(job, request->input);
+  bool is_named = input == request->input, is_checkpoints_own = !strcmp(path_name(input), MLC_CONFIG);
+  bool read = (is_named || check_in_bounds(job, request->input, input, error)) &&
+              read_input(recipe, input, error) && apply_overrides(recipe, request, error) &&
+              (!is_checkpoints_own || recipe_check_bounds(recipe, is_named, error)) &&
               field_check_keys(recipe->root, KEYS, recipe->is_mlc, error) &&
               keep_adapter(recipe, request, error);
   if (read) recipe->written = job_keep(job, json_deep_copy(recipe->root.value));

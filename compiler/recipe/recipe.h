@@ -12,6 +12,7 @@ typedef struct {
   const char *weights, *quantization;
   LIST(const char *) targets;
   LIST(const char *) assignments; // "KEY=VALUE"
+  bool follows_links;             // out of a checkpoint's folder
 } RecipeRequest;
 
 // A default that the pack carries for sampling, under the key that the recipe gives it too.
@@ -65,9 +66,6 @@ BackendOptions recipe_backend_options(const Recipe *recipe);
 
 // The keys whose values may be paths. NULL ends the list.
 extern const char *const RECIPE_PATH_KEYS[];
-
-// The value of such a key. One that is a mapping has its path under `weights`.
-Field recipe_path_field(const Recipe *recipe, const char *key);
 
 // Whether the value of `tokenizer` or `chat_template` is a path: not `none`, and not Jinja written in place.
 bool recipe_names_file(Field field);

@@ -25,30 +25,40 @@ static const char *prefer_name(const char *license, const char *name) {
   return license && name && !strcmp(license, "other") ? name : license;
 }
 
-static const char *stated_license(Checkpoint *checkpoint) {
+// A card that cannot be read is only noted, but a server that fails would give another manifest next time.
+static bool read_stated(Checkpoint *checkpoint, const char **license, Error *error) {
   Job *job = checkpoint->job;
   const json_t *metadata = checkpoint->gguf ? checkpoint->gguf->metadata : NULL;
-  if (metadata)
-    return prefer_name(json_string_value(json_object_get(metadata, "general.license")),
-                       json_string_value(json_object_get(metadata, "general.license.name")));
-  Error error;
-  const char *path, *card = NULL;
-  bool read = checkpoint_file(checkpoint, "README.md", &path, &error) &&
-              (!path || (card = job_read_text(job, path, &error)));
-  if (!read) job_note(job, arena_format(&job->arena, "the licence is not known: %s", error.message));
-  return card ? prefer_name(card_value(job, card, "license"), card_value(job, card, "license_name")) : NULL;
+  if (metadata) {
+    *license = prefer_name(json_string_value(json_object_get(metadata, "general.license")),
+                           json_string_value(json_object_get(metadata, "general.license.name")));
+    return true;
+  }
+  const char *path;
+  bool looked = checkpoint_file(checkpoint, "README.md", &path, error);
+  if (!looked && checkpoint->hub)
+    return fail_within(error, "the recipe has no `license`, and the model card cannot be read");
+  const char *card = looked && path ? job_read_text(job, path, error) : NULL;
+  if (path && !card) job_note(job, arena_format(&job->arena, "the licence is not known: %s", error->message));
+  *license =
+      card ? prefer_name(card_value(job, card, "license"), card_value(job, card, "license_name")) : NULL;
+  return true;
 }
 
-static const char *add_license(const char *licenses, Checkpoint *addition) {
-  const char *added = licenses ? stated_license(addition) : NULL;
-  if (!added || !strcmp(added, licenses)) return licenses;
-  return arena_format(&addition->job->arena, "%s AND %s", licenses, added);
+static bool add_license(const char **licenses, Checkpoint *addition, Error *error) {
+  const char *added = NULL;
+  if (*licenses && !read_stated(addition, &added, error)) return false;
+  if (added && strcmp(added, *licenses))
+    *licenses = arena_format(&addition->job->arena, "%s AND %s", *licenses, added);
+  return true;
 }
 
-const char *license_find(Recipe *recipe) {
-  if (recipe->license) return recipe->license;
-  const char *base = stated_license(&recipe->weights);
-  if (recipe->adapter) base = add_license(base, &recipe->adapter->files);
-  if (recipe->draft) base = add_license(base, &recipe->draft->files);
-  return base && job_keep(recipe->job, json_string(base)) ? base : NULL; // it must be UTF-8
+bool license_find(Recipe *recipe, const char **license, Error *error) {
+  *license = recipe->license;
+  if (*license) return true;
+  bool found = read_stated(&recipe->weights, license, error) &&
+               (!recipe->adapter || add_license(license, &recipe->adapter->files, error)) &&
+               (!recipe->draft || add_license(license, &recipe->draft->files, error));
+  if (!job_keep(recipe->job, json_string(*license))) *license = NULL; // it must be UTF-8
+  return found;
 }

@@ -4,4 +4,4 @@
 #include "compiler/recipe/recipe.h"
 
 // The recipe's `license`, or else what the model cards or a GGUF file state; or NULL.
-const char *license_find(Recipe *recipe);
+bool license_find(Recipe *recipe, const char **license, Error *error);

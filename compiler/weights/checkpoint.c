@@ -1,6 +1,7 @@
 #include "compiler/weights/checkpoint.h"
 
 #include "compiler/base/path.h"
+#include "compiler/weights/bounds.h"
 #include "compiler/weights/foreign.h"
 #include "compiler/weights/gguf.h"
 
@@ -18,6 +19,10 @@ static void report_download(void *user, uint64_t done, uint64_t total) {
   const Checkpoint *checkpoint = user;
   const Reporter *reporter = &checkpoint->job->reporter;
   if (total != FETCH_UNKNOWN_SIZE) reporter->progress(reporter->user, checkpoint->fetching, done, total);
+}
+
+static void report_notice(void *user, const char *message) {
+  job_note(((const Checkpoint *)user)->job, message);
 }
 
 bool checkpoint_is_remote(const char *name) { return starts_with(name, REMOTE_PREFIX); }
@@ -49,11 +54,14 @@ static bool open_remote(Checkpoint *checkpoint, const char **path, Error *error)
   checkpoint->repository =
       arena_format(&checkpoint->job->arena, REMOTE_PREFIX "%s@%s", hub->repository, hub->revision);
   hub->client.progress = report_download;
+  hub->client.notice = report_notice;
   hub->client.user = checkpoint;
   return true;
 }
 
-static bool fail_to_open(const char *name, int cause, Error *error) {
+static bool fail_to_open(const char *given, int cause, Error *error) {
+  PublicAddress shown = fetch_public(given);
+  const char *name = strstr(given, "://") ? shown.text : given;
   const char *repository = starts_with(name, HUB_ADDRESS) ? name + strlen(HUB_ADDRESS) : name;
   const char *slash = strchr(repository, '/');
   bool like_repository = isalnum((unsigned char)repository[0]) && slash && slash[1] &&
@@ -136,11 +144,12 @@ static bool is_in_folder(const char *path) {
 bool checkpoint_file(Checkpoint *checkpoint, const char *name, const char **path, Error *error) {
   *path = NULL;
   if (checkpoint->gguf) return true;
+  bool is_named = checkpoint->file && !strcmp(name, checkpoint->file); // by the user, who may mean any file
   name = path_resolve(&checkpoint->job->arena, checkpoint->folder, name);
   if (checkpoint->hub && !fetch_file(checkpoint, name, path, error)) return false;
   if (!checkpoint->hub && is_in_folder(name)) *path = name;
   record_lookup(checkpoint, name, *path);
-  return true;
+  return checkpoint->hub || is_named || check_in_bounds(checkpoint->job, checkpoint->folder, name, error);
 }
 
 const char *checkpoint_listed_file(Checkpoint *checkpoint, const char *lister, const char *name,

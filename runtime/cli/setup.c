@@ -1,5 +1,6 @@
 // From flags to a pack, a session and a request.
 #include "runtime/cli/cli.h"
+#include "runtime/fetch/address.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -36,7 +37,8 @@ static void log_notices(void *user, ingot_log_level level, const char *message) 
 const char *find_pack(const char *name) {
   struct stat status;
   if (!stat(name, &status) && !S_ISDIR(status.st_mode)) return name;
-  if (is_address(name)) die(EXIT_FAILURE, "%s is not a file; download it with `ingot pull` first", name);
+  if (is_address(name))
+    die(EXIT_FAILURE, "%s is not a file; download it with `ingot pull` first", fetch_public(name).text);
   const char *pulled = find_pulled_pack(name);
   return pulled ? pulled : name;
 }

@@ -133,6 +133,7 @@ static void *help(void *argument) {
 
 static bool start_helper(Pool *pool, Helper *helper) {
   *helper = (Helper){pool, *pool->partial->client};
+  helper->client.notice = NULL; // one connection speaks for all
   if (!fetch_open(&helper->client, NULL) && !pthread_create(&helper->thread, NULL, help, helper)) return true;
   fetch_close(&helper->client);
   return false;

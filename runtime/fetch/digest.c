@@ -40,12 +40,21 @@ bool fetch_digest(int descriptor, uint64_t offset, uint64_t size, unsigned digit
   return true;
 }
 
-bool fetch_digest_file(const char *path, FetchHash hash) {
+static bool digest_file(const char *path, unsigned digits, FetchHash hash) {
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return false;
   struct stat status;
-  bool hashed = !fstat(descriptor, &status) &&
-                fetch_digest(descriptor, 0, (uint64_t)status.st_size, FETCH_SHA256_DIGITS, hash);
+  bool hashed =
+      !fstat(descriptor, &status) && fetch_digest(descriptor, 0, (uint64_t)status.st_size, digits, hash);
   close(descriptor);
   return hashed;
+}
+
+bool fetch_digest_file(const char *path, FetchHash hash) {
+  return digest_file(path, FETCH_SHA256_DIGITS, hash);
+}
+
+bool fetch_file_has_hash(const char *path, const char *hash) {
+  FetchHash actual;
+  return digest_file(path, (unsigned)strlen(hash), actual) && !strcmp(actual, hash);
 }

@@ -17,3 +17,6 @@ bool fetch_digest(int descriptor, uint64_t offset, uint64_t size, unsigned digit
 
 // The SHA-256 of a whole file. False as above.
 bool fetch_digest_file(const char *path, FetchHash hash);
+
+// Whether a file can be read, and has this hash of either kind.
+bool fetch_file_has_hash(const char *path, const char *hash);

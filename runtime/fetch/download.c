@@ -39,8 +39,7 @@ static bool is_present(const FetchFile *file) {
   struct stat existing;
   if (!file->hash[0] || stat(file->path, &existing)) return false;
   if (file->size != FETCH_UNKNOWN_SIZE && file->size != (uint64_t)existing.st_size) return false;
-  FetchHash actual;
-  return file->is_named_by_hash || (fetch_digest_file(file->path, actual) && !strcmp(actual, file->hash));
+  return fetch_file_has_hash(file->path, file->hash);
 }
 
 ingot_status fetch_download(FetchClient *client, const FetchFile *file, ingot_error *error) {
@@ -68,6 +67,6 @@ ingot_status fetch_text(FetchClient *client, const char *url, FetchText *text, i
   ingot_status status = fetch_with_retries(client, &request, error);
   text->status = request.info.status;
   if (text->size <= text->limit) return status;
-  return ingot_fail(error, INGOT_ERROR_PACK, "%s is larger than the limit of %zu MiB", url,
+  return ingot_fail(error, INGOT_ERROR_PACK, "%s is larger than the limit of %zu MiB", fetch_public(url).text,
                     text->limit >> 20);
 }

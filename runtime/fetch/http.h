@@ -1,15 +1,14 @@
 // HTTP for downloads: redirects, retries, resumption and hash checks, on libcurl.
 #pragma once
 
-#include "digest.h"
-#include "ingot.h"
+#include "address.h"
 
 #include <stdbool.h>
 
 #define FETCH_UNKNOWN_SIZE UINT64_MAX
 #define FETCH_PARTIAL_SUFFIX ".partial"
 
-enum { FETCH_PATH_SIZE = 4096, FETCH_ATTEMPTS = 5, FETCH_STALL_SECONDS = 30 };
+enum { FETCH_ATTEMPTS = 5, FETCH_STALL_SECONDS = 30 };
 
 typedef struct {
   // A bearer token, or NULL. It goes only to the scheme, host and port of `token_origin`.
@@ -18,6 +17,7 @@ typedef struct {
   unsigned stall_seconds; // of silence before an attempt fails
   // Or NULL. `total` may be unknown. Calls come from one thread at a time.
   void (*progress)(void *user, uint64_t done, uint64_t total);
+  void (*notice)(void *user, const char *message); // or NULL
   void *user;
   void *curl; // keeps connections open between requests
 } FetchClient;
@@ -26,6 +26,8 @@ typedef struct {
 // CURL_CA_BUNDLE and SSL_CERT_FILE, with SSL_CERT_DIR. Fill in the other fields before or after opening it.
 ingot_status fetch_open(FetchClient *client, ingot_error *error);
 void fetch_close(FetchClient *client);
+
+void fetch_notice(const FetchClient *client, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 // What a server says about a file. Text that it did not send is empty.
 typedef struct {
@@ -53,7 +55,6 @@ typedef struct {
   const FetchPiece *pieces; // which make up the file; or NULL
   size_t piece_count;
   ingot_status (*accept)(const char *path, ingot_error *error); // a last check of the download; or NULL
-  bool is_named_by_hash; // so a file at `path` need not be hashed to know that it is this one
 } FetchFile;
 
 // The file appears at its path only when it is whole and checked. With a hash to check the result, a large
@@ -70,10 +71,6 @@ typedef struct {
 
 // Succeeds as fetch_head does.
 ingot_status fetch_text(FetchClient *client, const char *url, FetchText *text, ingot_error *error);
-
-// The address of `name` in the folder of `url`. It keeps the query, which may be what grants access.
-ingot_status fetch_sibling_url(const char *url, const char *name, char sibling[FETCH_PATH_SIZE],
-                               ingot_error *error);
 
 // Creates the folders above a file. A failure shows when the file is opened.
 void fetch_make_parents(char *path);

@@ -1,83 +1,24 @@
-// The cache of a repository holds refs/REVISION (a commit), blobs/HASH, snapshots/COMMIT/NAME (a link to a
-// blob) and .no_exist/COMMIT/NAME (a file known to be absent). Only .listings/COMMIT.json is Ingot's own.
-#include "hub.h"
+#include "hub_cache.h"
+#include "hub_environment.h"
 
+#include "runtime/common/stamp.h"
 #include "runtime/embedded/core/base.h"
 
 #include <errno.h>
-#include <stdarg.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 enum { COMMIT_DIGITS = FETCH_GIT_DIGITS };
 
-// These bounds leave room for every path and address that is built from them.
-enum { MAX_FOLDER_SIZE = 2048, MAX_NAME_SIZE = 255 };
-
+enum { MAX_NAME_SIZE = 255 }; // which leaves room for every path and address that is built from a name
 enum { MAX_LISTING_SIZE = 16 << 20 };
 
-typedef char Path[FETCH_PATH_SIZE];
-
-__attribute__((format(printf, 2, 3))) static char *format_path(Path path, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(path, FETCH_PATH_SIZE, format, arguments);
-  va_end(arguments);
-  return path;
-}
-
-static const char *variable(const char *name) {
-  const char *value = getenv(name);
-  return value && value[0] ? value : NULL;
-}
-
-static bool variable_is_true(const char *name) {
-  const char *value = variable(name);
-  return value && (!strcmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "yes") ||
-                   !strcasecmp(value, "on"));
-}
-
-// The path in a variable, with "~/" expanded, or else `folder`/`name`.
-static char *path_variable(Path path, const char *name, const char *folder, const char *default_name) {
-  const char *value = variable(name), *home = variable("HOME");
-  if (!value) return format_path(path, "%s/%s", folder, default_name);
-  if (home && !strncmp(value, "~/", 2)) return format_path(path, "%s%s", home, value + 1);
-  return format_path(path, "%s", value);
-}
-
-static bool is_hash(const char *text) {
-  return fetch_is_hex(text, FETCH_SHA256_DIGITS) || fetch_is_hex(text, FETCH_GIT_DIGITS);
-}
-
 static bool exists(const char *path) { return !access(path, F_OK); }
-
-static void copy_word(char *word, size_t capacity, const char *text) {
-  text += strspn(text, " \t\r\n");
-  snprintf(word, capacity, "%.*s", (int)strcspn(text, " \t\r\n"), text);
-}
-
-static void read_word(const char *path, char *word, size_t capacity) {
-  char line[1024];
-  FILE *file = fopen(path, "r");
-  if (!file) return;
-  if (fgets(line, sizeof line, file)) copy_word(word, capacity, line);
-  fclose(file);
-}
-
-// For the cache's bookkeeping, which a read-only cache can do without.
-static void try_to_write(Path path, const char *text) {
-  Path temporary;
-  fetch_make_parents(format_path(temporary, "%s.%ld", path, (long)getpid()));
-  FILE *file = fopen(temporary, "w");
-  if (!file) return;
-  bool written = fputs(text, file) >= 0;
-  if (fclose(file) || !written || rename(temporary, path)) unlink(temporary);
-}
 
 static bool parse_name(FetchHub *hub, const char *name) {
   size_t organization = strspn(name, WORD_CHARACTERS);
@@ -93,48 +34,14 @@ static bool parse_name(FetchHub *hub, const char *name) {
   return true;
 }
 
-static ingot_status read_environment(FetchHub *hub, ingot_error *error) {
-  Path user_cache, home, older_cache, cache, token_file;
-  path_variable(user_cache, "XDG_CACHE_HOME", variable("HOME") ? variable("HOME") : ".", ".cache");
-  path_variable(home, "HF_HOME", user_cache, "huggingface");
-  path_variable(older_cache, "HUGGINGFACE_HUB_CACHE", home, "hub");
-  path_variable(cache, "HF_HUB_CACHE", older_cache, ".");
-  const char *slash = strchr(hub->repository, '/');
-  format_path(hub->folder, "%s/models--%.*s--%s", variable("HF_HUB_CACHE") ? cache : older_cache,
-              (int)(slash - hub->repository), hub->repository, slash + 1);
-  if (strlen(hub->folder) > MAX_FOLDER_SIZE)
-    return ingot_fail(error, INGOT_ERROR_ARGUMENT, "the path of the Hugging Face cache is too long");
-
-  const char *endpoint = variable("HF_ENDPOINT") ? variable("HF_ENDPOINT") : "https://huggingface.co";
-  size_t size = strlen(endpoint);
-  while (size && endpoint[size - 1] == '/') size--;
-  if (size >= sizeof hub->endpoint || !strstr(endpoint, "://"))
-    return ingot_fail(error, INGOT_ERROR_ARGUMENT, "HF_ENDPOINT must be an address such as https://HOST");
-  memcpy(hub->endpoint, endpoint, size);
-
-  if (variable("HF_TOKEN"))
-    copy_word(hub->token, sizeof hub->token, variable("HF_TOKEN"));
-  else
-    read_word(path_variable(token_file, "HF_TOKEN_PATH", home, "token"), hub->token, sizeof hub->token);
-  const char *timeout = variable("HF_HUB_DOWNLOAD_TIMEOUT");
-  long seconds = timeout ? strtol(timeout, NULL, 10) : 0;
-  hub->client =
-      (FetchClient){.token = hub->token[0] ? hub->token : NULL,
-                    .token_origin = hub->endpoint,
-                    .attempts = FETCH_ATTEMPTS,
-                    .stall_seconds = seconds > 0 && seconds <= 3600 ? seconds : FETCH_STALL_SECONDS};
-  hub->offline = variable_is_true("HF_HUB_OFFLINE");
-  return INGOT_OK;
-}
-
 // Finds the commit that the revision stood for when it was last fetched.
 static bool find_cached_commit(const FetchHub *hub, char commit[COMMIT_DIGITS + 1]) {
   Path path;
   memcpy(commit, hub->commit, sizeof hub->commit);
   if (!commit[0])
-    read_word(format_path(path, "%s/refs/%s", hub->folder, hub->revision), commit, sizeof hub->commit);
+    hub_read_word(hub_path(path, "%s/refs/%s", hub->folder, hub->revision), commit, sizeof hub->commit);
   return fetch_is_hex(commit, COMMIT_DIGITS) &&
-         exists(format_path(path, "%s/snapshots/%s", hub->folder, commit));
+         exists(hub_path(path, "%s/snapshots/%s", hub->folder, commit));
 }
 
 ingot_status fetch_hub_open(FetchHub *hub, const char *name, ingot_error *error) {
@@ -142,13 +49,13 @@ ingot_status fetch_hub_open(FetchHub *hub, const char *name, ingot_error *error)
   if (!parse_name(hub, name))
     return ingot_fail(error, INGOT_ERROR_ARGUMENT,
                       "hf:%s is not of the form hf:ORG/NAME or hf:ORG/NAME@REVISION", name);
-  ingot_status status = read_environment(hub, error);
+  ingot_status status = hub_read_environment(hub, error);
   if (status) return status;
   if (!hub->offline) return fetch_open(&hub->client, error);
   char commit[sizeof hub->commit];
   if (!find_cached_commit(hub, commit))
-    return ingot_fail(error, INGOT_ERROR_IO, "hf:%s is not in the cache (%s), and HF_HUB_OFFLINE is set",
-                      name, hub->folder);
+    return ingot_fail(error, INGOT_ERROR_IO, "hf:%s is not in the cache (%s), and %s is set", name,
+                      hub->folder, hub->offline_variable);
   memcpy(hub->commit, commit, sizeof commit);
   return INGOT_OK;
 }
@@ -161,24 +68,55 @@ static void append_escaped(Path url, const char *text, const char *kept) {
 }
 
 static char *format_url(Path url, const FetchHub *hub, const char *name) {
-  format_path(url, "%s/%s/resolve/", hub->endpoint, hub->repository);
+  hub_path(url, "%s/%s/resolve/", hub->endpoint, hub->repository);
   append_escaped(url, hub->commit[0] ? hub->commit : hub->revision, WORD_CHARACTERS);
   append_escaped(url, "/", "/");
   append_escaped(url, name, WORD_CHARACTERS "/");
   return url;
 }
 
-static ingot_status explain_answer(const FetchHub *hub, const FetchInfo *info, ingot_error *error) {
-  bool absent = info->status == 404 && (!info->error_code[0] || !strcmp(info->error_code, "EntryNotFound"));
-  if (info->status == 200 || absent) return INGOT_OK;
+static bool is_answer(const FetchInfo *info) {
+  return info->status == 200 ||
+         (info->status == 404 && (!info->error_code[0] || !strcmp(info->error_code, "EntryNotFound")));
+}
+
+static ingot_status explain_refusal(const FetchHub *hub, const FetchInfo *info, ingot_error *error) {
   if (!strcmp(info->error_code, "RevisionNotFound"))
     return ingot_fail(error, INGOT_ERROR_IO, "hf:%s has no revision %s", hub->repository, hub->revision);
   const char *cause = !strcmp(info->error_code, "GatedRepo") ? "the model is gated: accept its terms there"
                                                              : "the name is wrong or the model is not public";
-  const char *remedy =
-      hub->client.token ? "check that your token (HF_TOKEN) has access" : "set HF_TOKEN if it needs a token";
+  Path remedy = "set HF_TOKEN if it needs a token";
+  if (!hub->token_source) hub_path(remedy, "HF_HUB_DISABLE_IMPLICIT_TOKEN is set, so no token was sent");
+  if (hub->client.token && info->status == 401)
+    hub_path(remedy, "or else the token from %s is wrong or has expired, and needs renewing",
+             hub->token_source);
+  else if (hub->client.token)
+    hub_path(remedy, "check that the token from %s has access", hub->token_source);
   return ingot_fail(error, INGOT_ERROR_IO, "hf:%s: %s answered HTTP %ld; %s; %s", hub->repository,
-                    hub->endpoint, info->status, cause, remedy);
+                    fetch_public(hub->endpoint).text, info->status, cause, remedy);
+}
+
+// The token of a browser login expires, and only Hugging Face's client renews it. A public model needs none.
+static bool answers_without_token(FetchHub *hub, FetchClient client, const char *url, FetchInfo *info) {
+  FetchInfo anonymous;
+  client.token = NULL;
+  if (fetch_head(&client, url, &anonymous, NULL) || !is_answer(&anonymous)) return false;
+  fetch_notice(&client, "the token from %s is wrong or has expired; going on without it", hub->token_source);
+  hub->client.token = NULL;
+  *info = anonymous;
+  return true;
+}
+
+static ingot_status ask(FetchHub *hub, const char *name, unsigned attempts, FetchInfo *info,
+                        ingot_error *error) {
+  Path url;
+  FetchClient client = hub->client;
+  client.attempts = attempts;
+  TRY(fetch_head(&client, format_url(url, hub, name), info, error));
+  if (is_answer(info) ||
+      (info->status == 401 && client.token && answers_without_token(hub, client, url, info)))
+    return INGOT_OK;
+  return explain_refusal(hub, info, error);
 }
 
 // Asks the server about a file. If the very first question fails and the cache has the revision, the hub
@@ -187,11 +125,8 @@ static ingot_status describe(FetchHub *hub, const char *name, FetchInfo *info, i
   Path path;
   char cached[sizeof hub->commit];
   bool may_fall_back = !hub->answered && find_cached_commit(hub, cached);
-  FetchClient client = hub->client;
-  if (may_fall_back) client.attempts = 2;
-  ingot_error *cause = may_fall_back ? &hub->fallback : error;
-  ingot_status status = fetch_head(&client, format_url(path, hub, name), info, cause);
-  if (!status) status = explain_answer(hub, info, cause);
+  ingot_status status = may_fall_back ? ask(hub, name, 2, info, &hub->fallback)
+                                      : ask(hub, name, hub->client.attempts, info, error);
   if (status && !may_fall_back) return status;
   if (status) {
     hub->offline = true;
@@ -202,21 +137,53 @@ static ingot_status describe(FetchHub *hub, const char *name, FetchInfo *info, i
   hub->fallback.message[0] = '\0';
   if (!hub->commit[0] && fetch_is_hex(info->commit, COMMIT_DIGITS)) {
     memcpy(hub->commit, info->commit, COMMIT_DIGITS);
-    try_to_write(format_path(path, "%s/refs/%s", hub->folder, hub->revision), hub->commit);
+    hub_try_to_write(hub_path(path, "%s/refs/%s", hub->folder, hub->revision), hub->commit);
   }
   if (hub->commit[0] && info->status == 404)
-    try_to_write(format_path(path, "%s/.no_exist/%s/%s", hub->folder, hub->commit, name), "");
+    hub_try_to_write(hub_path(path, "%s/.no_exist/%s/%s", hub->folder, hub->commit, name), "");
   return INGOT_OK;
+}
+
+static char *snapshot_path(Path path, const FetchHub *hub, const char *name) {
+  return hub_path(path, "%s/snapshots/%s/%s", hub->folder, hub->commit, name);
 }
 
 // Whether the cache can answer for the file. If so `path` is the answer, empty for "absent".
 static bool look_in_cache(const FetchHub *hub, const char *name, Path path) {
-  if (!hub->commit[0]) return false;
-  if (exists(format_path(path, "%s/snapshots/%s/%s", hub->folder, hub->commit, name))) return true;
-  bool absent =
-      hub->offline || exists(format_path(path, "%s/.no_exist/%s/%s", hub->folder, hub->commit, name));
+  if (hub->commit[0] && exists(snapshot_path(path, hub, name))) return true;
+  bool is_absent =
+      hub->commit[0] && exists(hub_path(path, "%s/.no_exist/%s/%s", hub->folder, hub->commit, name));
   path[0] = '\0';
-  return absent;
+  return is_absent;
+}
+
+// Only the user can say that what the cache lacks is not needed: the file might change the pack.
+static ingot_status do_without(const FetchHub *hub, const char *name, ingot_error *error) {
+  Path path;
+  struct stat link;
+  if (!lstat(snapshot_path(path, hub, name), &link))
+    return ingot_fail(error, INGOT_ERROR_IO, "%s is a broken link, and cannot be downloaded again offline",
+                      path);
+  if (hub->offline_variable) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_IO,
+                    "the cache cannot say whether hf:%s has %s (HF_HUB_OFFLINE=1 takes it that it has not), "
+                    "and the server failed: %s",
+                    hub->repository, name, hub->fallback.message);
+}
+
+static ingot_status check_name(const char *name, ingot_error *error) {
+  if (strlen(name) <= MAX_NAME_SIZE) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_ARGUMENT, "%s is too long a name", name);
+}
+
+// Gives the file's path if the cache has it, or else an empty one. `info` is zero unless the server was
+// asked.
+static ingot_status look_up(FetchHub *hub, const char *name, Path path, FetchInfo *info, ingot_error *error) {
+  *info = (FetchInfo){0};
+  TRY(check_name(name, error));
+  if (look_in_cache(hub, name, path)) return INGOT_OK;
+  if (!hub->offline) TRY(describe(hub, name, info, error));
+  return look_in_cache(hub, name, path) || !hub->offline ? INGOT_OK : do_without(hub, name, error);
 }
 
 static ingot_status link_snapshot(const FetchHub *hub, const char *name, const char *hash, Path path,
@@ -225,11 +192,15 @@ static ingot_status link_snapshot(const FetchHub *hub, const char *name, const c
   size_t size = strlen(target);
   for (const char *slash = name; (slash = strchr(slash, '/')); slash++) size += sprintf(target + size, "../");
   sprintf(target + size, "blobs/%s", hash);
-  fetch_make_parents(format_path(path, "%s/snapshots/%s/%s", hub->folder, hub->commit, name));
-  if (!symlink(target, path) || exists(path)) return INGOT_OK;
-  if (!unlink(path) && !symlink(target, path)) return INGOT_OK; // a broken link was in the way
+  fetch_make_parents(snapshot_path(path, hub, name));
+  Path blob;
+  hub_path(blob, "%s/blobs/%s", hub->folder, hash);
+  if (!symlink(target, path) || is_same_file(path, blob)) return INGOT_OK;
+  if (!exists(blob) && exists(path)) return INGOT_OK; // another process has moved it
+  if (!unlink(path) && !symlink(target, path))
+    return INGOT_OK; // a broken link or a damaged copy was in the way
   // On a file system without links, the blob itself moves into the snapshot.
-  if (!rename(format_path(target, "%s/blobs/%s", hub->folder, hash), path)) return INGOT_OK;
+  if (!rename(blob, path)) return INGOT_OK;
   return ingot_fail(error, INGOT_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
 }
 
@@ -237,38 +208,61 @@ static ingot_status link_snapshot(const FetchHub *hub, const char *name, const c
 static ingot_status download(FetchHub *hub, const char *name, const FetchInfo *info, Path path,
                              ingot_error *error) {
   Path url;
-  bool hashed = is_hash(info->etag);
+  bool hashed = hub_is_hash(info->etag);
   if (hashed)
-    format_path(path, "%s/blobs/%s", hub->folder, info->etag);
+    hub_path(path, "%s/blobs/%s", hub->folder, info->etag);
   else if (hub->commit[0])
-    format_path(path, "%s/snapshots/%s/%s", hub->folder, hub->commit, name);
+    snapshot_path(path, hub, name);
   else
-    format_path(path, "%s/unversioned/%s/%s", hub->folder, hub->revision, name);
+    hub_path(path, "%s/unversioned/%s/%s", hub->folder, hub->revision, name);
   fetch_make_parents(path);
-  FetchFile file = {format_url(url, hub, name), path, hashed ? info->etag : "", info->size,
-                    .is_named_by_hash = true};
-  ingot_status status = fetch_download(&hub->client, &file, error);
-  return status || !hashed || !hub->commit[0] ? status : link_snapshot(hub, name, info->etag, path, error);
+  FetchFile file = {format_url(url, hub, name), path, hashed ? info->etag : "", info->size};
+  if (!hashed || !hub_was_checked(hub->folder, path)) TRY(fetch_download(&hub->client, &file, error));
+  if (hashed && hub->commit[0]) TRY(link_snapshot(hub, name, info->etag, path, error));
+  if (hashed || hub->commit[0]) hub_mark_checked(hub->folder, path);
+  return INGOT_OK;
 }
 
-static ingot_status check_name(const char *name, ingot_error *error) {
-  if (strlen(name) <= MAX_NAME_SIZE) return INGOT_OK;
-  return ingot_fail(error, INGOT_ERROR_ARGUMENT, "%s is too long a name", name);
+// A small file may have been edited by hand, so it is kept.
+static void announce_repair(const FetchHub *hub, const char *name, const char *path, const char *hash) {
+  Path kept;
+  bool is_small = strlen(hash) == FETCH_GIT_DIGITS;
+  if (is_small) fetch_make_parents(hub_path(kept, "%s/.replaced/%s", hub->folder, hash));
+  if (is_small) unlink(kept);
+  bool is_kept = is_small && !linkat(AT_FDCWD, path, AT_FDCWD, kept, AT_SYMLINK_FOLLOW);
+  fetch_notice(&hub->client,
+               "%s of hf:%s is damaged or was edited in the cache, so it is downloaded again%s%s", name,
+               hub->repository, is_kept ? "; the old copy is now " : "", is_kept ? kept : "");
+}
+
+// A link's target names the hash. Where the cache has no links, only the server knows it.
+static ingot_status check_cached(FetchHub *hub, const char *name, Path path, FetchInfo *info,
+                                 ingot_error *error) {
+  FetchHash hash;
+  if (hub_was_checked(hub->folder, path)) return INGOT_OK;
+  if (fetch_hub_cached_hash(path, hash) && fetch_hub_is_sound(hub->folder, path, hash)) return INGOT_OK;
+  if (!hub->offline && !info->status) TRY(describe(hub, name, info, error));
+  if (!hub->offline && info->status == 200 && hub_is_hash(info->etag)) {
+    if (!hash[0] && fetch_hub_is_sound(hub->folder, path, info->etag)) return INGOT_OK;
+    announce_repair(hub, name, path, info->etag);
+    return download(hub, name, info, path, error);
+  }
+  if (!hash[0]) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_IO,
+                    "%s is damaged or was edited, and must be downloaded again, which needs the server",
+                    path);
 }
 
 ingot_status fetch_hub_file(FetchHub *hub, const char *name, char path[FETCH_PATH_SIZE], ingot_error *error) {
-  TRY(check_name(name, error));
-  if (look_in_cache(hub, name, path)) return INGOT_OK;
   FetchInfo info;
-  ingot_status status = describe(hub, name, &info, error);
-  if (status || look_in_cache(hub, name, path)) return status;
-  path[0] = '\0';
-  return info.status == 404 ? INGOT_OK : download(hub, name, &info, path, error);
+  TRY(look_up(hub, name, path, &info, error));
+  if (path[0]) return check_cached(hub, name, path, &info, error);
+  return info.status == 200 ? download(hub, name, &info, path, error) : INGOT_OK;
 }
 
 static ingot_status ask_for_listing(FetchHub *hub, FetchText *text, ingot_error *error) {
   Path url;
-  format_path(url, "%s/api/models/%s/revision/", hub->endpoint, hub->repository);
+  hub_path(url, "%s/api/models/%s/revision/", hub->endpoint, hub->repository);
   append_escaped(url, hub->commit[0] ? hub->commit : hub->revision, WORD_CHARACTERS);
   text->bytes = calloc(text->limit + 1, 1);
   if (!text->bytes) return ingot_fail(error, INGOT_ERROR_MEMORY, "out of memory");
@@ -278,7 +272,7 @@ static ingot_status ask_for_listing(FetchHub *hub, FetchText *text, ingot_error 
 // Only the listing of a commit is kept. One that is damaged is fetched anew.
 ingot_status fetch_hub_listing(FetchHub *hub, json_t **listing, ingot_error *error) {
   Path path;
-  format_path(path, "%s/.listings/%s.json", hub->folder, hub->commit);
+  hub_path(path, "%s/.listings/%s.json", hub->folder, hub->commit);
   *listing = hub->commit[0] ? json_load_file(path, 0, NULL) : NULL;
   if (*listing || hub->offline) return INGOT_OK;
   FetchText text = {.limit = MAX_LISTING_SIZE};
@@ -286,34 +280,22 @@ ingot_status fetch_hub_listing(FetchHub *hub, json_t **listing, ingot_error *err
   if (!status && text.status == 200) *listing = json_loadb(text.bytes, text.size, 0, NULL);
   if (*listing && hub->commit[0]) {
     text.bytes[text.size] = '\0';
-    try_to_write(path, text.bytes);
+    hub_try_to_write(path, text.bytes);
   }
   free(text.bytes);
   return status;
 }
 
-bool fetch_hub_cached_hash(const char *path, FetchHash hash) {
-  Path target = "";
-  if (readlink(path, target, sizeof target - 1) < 0) format_path(target, "%s", path);
-  const char *name = strrchr(target, '/');
-  hash[0] = '\0';
-  if (name && name - target >= 5 && !strncmp(name - 5, "blobs", 5) && is_hash(name + 1))
-    memcpy(hash, name + 1, strlen(name));
-  return hash[0];
-}
-
 ingot_status fetch_hub_probe(FetchHub *hub, const char *name, bool *is_there, FetchHash hash,
                              ingot_error *error) {
   Path path;
-  FetchInfo info = {0};
-  TRY(check_name(name, error));
-  if (!look_in_cache(hub, name, path)) TRY(describe(hub, name, &info, error));
-  bool cached = look_in_cache(hub, name, path);
-  *is_there = cached ? path[0] != '\0' : info.status == 200;
+  FetchInfo info;
+  TRY(look_up(hub, name, path, &info, error));
+  *is_there = path[0] || info.status == 200;
   hash[0] = '\0';
-  if (cached)
+  if (path[0])
     fetch_hub_cached_hash(path, hash);
-  else if (is_hash(info.etag))
+  else if (hub_is_hash(info.etag))
     memcpy(hash, info.etag, sizeof(FetchHash));
   return INGOT_OK;
 }
@@ -321,9 +303,9 @@ ingot_status fetch_hub_probe(FetchHub *hub, const char *name, bool *is_there, Fe
 ingot_status fetch_hub_locate(FetchHub *hub, const char *name, char url[FETCH_PATH_SIZE], FetchInfo *info,
                               ingot_error *error) {
   TRY(check_name(name, error));
-  if (hub->offline) return ingot_fail(error, INGOT_ERROR_IO, "HF_HUB_OFFLINE is set");
-  TRY(fetch_head(&hub->client, format_url(url, hub, name), info, error));
+  if (hub->offline) return ingot_fail(error, INGOT_ERROR_IO, "%s is set", hub->offline_variable);
+  TRY(ask(hub, name, hub->client.attempts, info, error));
   if (fetch_is_hex(info->commit, COMMIT_DIGITS)) memcpy(hub->commit, info->commit, COMMIT_DIGITS);
   format_url(url, hub, name);
-  return explain_answer(hub, info, error);
+  return INGOT_OK;
 }

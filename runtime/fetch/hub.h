@@ -11,9 +11,11 @@ typedef struct {
   char commit[41];              // that the revision stands for, once it is known
   char folder[FETCH_PATH_SIZE]; // the repository's part of the cache
   char endpoint[1024], token[1024];
-  bool offline;
-  bool answered;        // the server has been heard from
-  ingot_error fallback; // why the cache is standing in for the server, if it is
+  const char *token_source;     // for messages; NULL if tokens are turned off
+  bool offline;                 // by a variable, or because the server failed
+  const char *offline_variable; // or NULL
+  bool answered;                // the server has been heard from
+  ingot_error fallback;         // why the cache is standing in for the server, if it is
 } FetchHub;
 
 // `name` is "ORG/NAME" or "ORG/NAME@REVISION". This reads the HF_* variables and makes no request. The hub
@@ -22,7 +24,8 @@ ingot_status fetch_hub_open(FetchHub *hub, const char *name, ingot_error *error)
 void fetch_hub_close(FetchHub *hub);
 
 // Gives the local path of a file, after downloading it if need be, or an empty path if the repository has
-// no such file. All files come from one commit. `name` must not lead out of the repository.
+// no such file. All files come from one commit, and one that is damaged in the cache is fetched again. `name`
+// must not lead out of the repository.
 ingot_status fetch_hub_file(FetchHub *hub, const char *name, char path[FETCH_PATH_SIZE], ingot_error *error);
 
 // Gives the Hub's JSON about the revision, whose `siblings` are its files; NULL if the server has none.
@@ -35,6 +38,10 @@ ingot_status fetch_hub_probe(FetchHub *hub, const char *name, bool *is_there, Fe
 
 // The hash that a path from fetch_hub_file was checked against. False if there was none.
 bool fetch_hub_cached_hash(const char *path, FetchHash hash);
+
+// Whether a file in a repository's part of the cache has this hash. It is hashed only if it has changed since
+// it last did.
+bool fetch_hub_is_sound(const char *folder, const char *path, const char *hash);
 
 // For a download that stays out of the cache: a file's address at one commit, and what the server says of it.
 ingot_status fetch_hub_locate(FetchHub *hub, const char *name, char url[FETCH_PATH_SIZE], FetchInfo *info,

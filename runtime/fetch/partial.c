@@ -57,7 +57,7 @@ ingot_status partial_verify(const Partial *partial, FetchPiece part, const char 
   if (!fetch_digest(partial->descriptor, part.offset, part.size, digits, actual))
     return ingot_fail(error, INGOT_ERROR_IO, "cannot read %s: %s", partial->path, strerror(errno));
   if (!strcmp(actual, part.hash)) return INGOT_OK;
-  return ingot_fail(error, INGOT_ERROR_IO, "%s: the download is damaged: %s %s is %s, not %s", url,
-                    part.size < partial->size ? "a piece's" : "its",
+  return ingot_fail(error, INGOT_ERROR_IO, "%s: the download is damaged: %s %s is %s, not %s",
+                    fetch_public(url).text, part.size < partial->size ? "a piece's" : "its",
                     digits == FETCH_GIT_DIGITS ? "Git hash" : "SHA-256", actual, part.hash);
 }

@@ -1,16 +1,18 @@
 #include "request.h"
 
-#include "runtime/embedded/core/base.h"
+#include "runtime/embedded/core/support.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
 
-enum { MAX_REDIRECTS = 10, MAX_WAIT_SECONDS = 60 };
+enum { MAX_REDIRECTS = 10 };
+enum { MAX_WAIT_SECONDS = 301 }; // Hugging Face counts requests in windows of five minutes
 
 static void set_from_environment(CURL *curl, CURLoption option, const char *variable) {
   const char *value = getenv(variable);
@@ -37,6 +39,15 @@ ingot_status fetch_open(FetchClient *client, ingot_error *error) {
 void fetch_close(FetchClient *client) {
   curl_easy_cleanup(client->curl);
   client->curl = NULL;
+}
+
+void fetch_notice(const FetchClient *client, const char *format, ...) {
+  char message[FETCH_PATH_SIZE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  if (client->notice) client->notice(client->user, message);
 }
 
 static bool same_part(const char *url, const char *other_url, CURLUPart part) {
@@ -132,6 +143,18 @@ static bool is_transient(CURLcode code) {
   }
 }
 
+// Hugging Face's `RateLimit: "resolvers";r=0;t=55` says that no requests remain for 55 seconds, rounded down.
+static unsigned seconds_to_wait(CURL *curl, long status) {
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  const char *limit = status == 429 ? header(curl, "RateLimit") : NULL;
+  for (; limit && (limit = strchr(limit, ';')); limit++) {
+    char reset[10];
+    if (sscanf(limit, "; r = 0 ; t = %9[0-9]", reset) == 1) seconds = strtol(reset, NULL, 10) + 1;
+  }
+  return seconds < 0 ? 0 : (unsigned)LESSER(seconds, MAX_WAIT_SECONDS);
+}
+
 static ingot_status exchange(FetchClient *client, FetchRequest *request, const char *url,
                              ingot_error *error) {
   CURL *curl = client->curl;
@@ -155,19 +178,20 @@ static ingot_status exchange(FetchClient *client, FetchRequest *request, const c
   request->transient = is_transient(code);
   if (body.is_other_range)
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "%s: the server sent another range than was asked for",
-                      request->url);
+                      fetch_public(request->url).text);
   if (code)
-    return ingot_fail(error, INGOT_ERROR_IO, "%s: %s", request->url,
+    return ingot_fail(error, INGOT_ERROR_IO, "%s: %s", fetch_public(request->url).text,
                       problem[0] ? problem : curl_easy_strerror(code));
 
   read_headers(curl, &request->info);
   long status = request->info.status;
   request->transient = status == 408 || status == 429 || status >= 500;
   if (!request->transient) return INGOT_OK;
-  curl_off_t seconds = 0;
-  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
-  if (seconds > 0) request->retry_after = seconds < MAX_WAIT_SECONDS ? (unsigned)seconds : MAX_WAIT_SECONDS;
-  return fetch_fail_on_answer(request, error);
+  request->retry_after = seconds_to_wait(curl, status);
+  ingot_status failure = fetch_fail_on_answer(request, error);
+  if (status != 429 || !client->token_origin || client->token || !error) return failure;
+  return ingot_fail(error, failure, "%s, too many requests; a token in HF_TOKEN raises the limit",
+                    error->message);
 }
 
 // Redirects are followed here, not by libcurl, so that each hop's headers are seen and its token decided.
@@ -187,11 +211,16 @@ ingot_status fetch_request(FetchClient *client, FetchRequest *request, ingot_err
       return INGOT_OK;
     }
   }
-  return ingot_fail(error, INGOT_ERROR_IO, "%s: too many redirects", request->url);
+  return ingot_fail(error, INGOT_ERROR_IO, "%s: too many redirects", fetch_public(request->url).text);
 }
 
 bool fetch_should_retry(const FetchClient *client, const FetchRequest *request, unsigned failures) {
   if (!request->transient || failures >= client->attempts) return false;
+  if (request->retry_after)
+    fetch_notice(client, "%s: %s; waiting %u s%s", fetch_public(request->url).text,
+                 request->info.status == 429 ? "the server's rate limit is reached" : "the server is busy",
+                 request->retry_after,
+                 client->token_origin && !client->token ? " (a token in HF_TOKEN raises the limit)" : "");
   long milliseconds = request->retry_after ? request->retry_after * 1000L : 125L << failures;
   struct timespec pause = {milliseconds / 1000, milliseconds % 1000 * 1000000};
   nanosleep(&pause, NULL);
@@ -213,23 +242,14 @@ ingot_status fetch_head(FetchClient *client, const char *url, FetchInfo *info, i
 }
 
 ingot_status fetch_fail_on_answer(const FetchRequest *request, ingot_error *error) {
-  return ingot_fail(error, INGOT_ERROR_IO, "%s: the server answered HTTP %ld", request->url,
-                    request->info.status);
+  return ingot_fail(error, INGOT_ERROR_IO, "%s: the server answered HTTP %ld",
+                    fetch_public(request->url).text, request->info.status);
 }
 
 ingot_status fetch_fail_on_size(const char *url, uint64_t received, uint64_t expected, ingot_error *error) {
   if (received > expected)
     return ingot_fail(error, INGOT_ERROR_IO, "%s: the server sent more than the %" PRIu64 " bytes expected",
-                      url, expected);
-  return ingot_fail(error, INGOT_ERROR_IO, "%s: received %" PRIu64 " of %" PRIu64 " bytes", url, received,
-                    expected);
-}
-
-ingot_status fetch_sibling_url(const char *url, const char *name, char sibling[FETCH_PATH_SIZE],
-                               ingot_error *error) {
-  const char *query = url + strcspn(url, "?#"), *file = query;
-  while (file > url && file[-1] != '/') file--;
-  if (snprintf(sibling, FETCH_PATH_SIZE, "%.*s%s%s", (int)(file - url), url, name, query) < FETCH_PATH_SIZE)
-    return INGOT_OK;
-  return ingot_fail(error, INGOT_ERROR_ARGUMENT, "the address of %s is too long", name);
+                      fetch_public(url).text, expected);
+  return ingot_fail(error, INGOT_ERROR_IO, "%s: received %" PRIu64 " of %" PRIu64 " bytes",
+                    fetch_public(url).text, received, expected);
 }

@@ -321,3 +321,67 @@ def test_wrong_usage(client, url):
         ["hf:a"],
     ]:
         assert client.fails("pull", *arguments, status=2)
+
+
+def test_an_addresses_secret_is_neither_shown_nor_stored(client, host, data, tmp_path):
+    def address(path):
+        return f"{host.url.replace('//', '//me:SECRET@')}{path}?token=SECRET"
+
+    results = [client("pull", address("")), client("pull", "--list"), client("pull", "--list", "--json")]
+    assert json.loads(results[-1].stdout)[0]["source"] == host.url
+    release(host.folder, data + b"new")
+    results.append(client("pull", "tiny"))
+    assert "give its whole address again" in results[-1].stderr
+    assert pulled(client.with_env(INGOT_CATALOG=address("")), "tiny") == data + b"new"
+
+    (host.folder / "bad.json").write_text("{")
+    host.always = 403
+    for arguments in [
+        ["pull", address("/bad.json")],
+        ["pull", address("/absent")],
+        ["pull", address("/tiny.ingot"), "--name", "refused"],
+        ["pull", address("/tiny.ingot"), "--sha256", "0" * 64],
+        ["pull", address("/other.ingot"), "--offline"],
+        ["pull", "other", "--catalog", address("")],
+        ["pull", "--list", "--catalog", address("/tiny.ingot")],
+        ["inspect", address("/tiny.ingot")],
+    ]:
+        results.append(client(*arguments, status=1))
+        assert host.url in results[-1].stderr
+    assert not [result for result in results if "SECRET" in result.stdout + result.stderr]
+    assert not [path for path in tmp_path.glob("cache/packs/*") if b"SECRET" in path.read_bytes()]
+
+
+def test_a_record_of_the_first_release(client, host, url, data, cached):
+    client("pull", url)
+    record = {"version": 1, "address": f"{url}?token=SECRET", "entry": "", "sha256": sha256(data)}
+    cached.with_suffix(".origin").write_text(json.dumps(record))
+    assert client.json("pull", "--list", "--json")[0]["source"] == url
+    release(host.folder, data + b"new")
+    assert pulled(client, "tiny") == data + b"new" and host.fetches[-1].query == "token=SECRET"
+
+
+def test_a_name_stays_with_its_source(client, host, data, cached):
+    other, ours = host.folder / "other", f"{host.url}?channel=stable&token="
+    other.mkdir()
+    release(other, data)
+    client("pull", ours + "1")
+    client("pull", "tiny", "--catalog", f"{host.url}/other")  # the same pack, for now
+    release(other, b"another pack")
+    release(host.folder, data + b"new")
+    for catalog in [f"{host.url}/other", f"{host.url}?channel=beta&token=1"]:
+        assert "already the name" in client.fails("pull", "tiny", "--catalog", catalog)
+    assert pulled(client, ours + "2") == data + b"new"
+    cached.with_suffix(".origin").unlink()
+    assert "already the name" in client.fails("pull", f"{host.url}/other")
+    assert cached.read_bytes() == data + b"new"
+
+
+def test_of_two_sources_at_once_one_gets_the_name(client, host, data, cached):
+    (host.folder / "other").mkdir()
+    release(host.folder / "other", data + b"other")
+    host.faults = ["cut"]  # holds the first one up
+    packs = {host.url: data, f"{host.url}/other": data + b"other"}
+    with ThreadPoolExecutor() as pool:
+        assert sorted(pool.map(lambda url: client("pull", url, status=None).returncode, packs)) == [0, 1]
+    assert cached.read_bytes() == packs[client.json("pull", "--list", "--json")[0]["source"]]

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import os
+import shutil
 import ssl
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +15,7 @@ import pytest
 from safetensors.numpy import save
 
 from conversions import write_gguf, write_mlc
-from mock_hub import COMMIT, REPOSITORY, MockHub, without_network_settings
+from mock_hub import COMMIT, EXPIRED_TOKEN, LISTING, REPOSITORY, MockHub, without_network_settings
 
 SOURCE = f"hf:{REPOSITORY}"
 
@@ -330,3 +333,123 @@ def test_check_asks_the_hub_for_hashes_and_downloads_nothing(client, hub, argume
         f"  model.safetensors of {SOURCE}@main has changed",
     ]
     assert {request.method for request in hub.requests} == {"HEAD"}
+
+
+def snapshot(tmp_path):
+    (folder,) = tmp_path.glob("hf/hub/*/snapshots/*")
+    return folder
+
+
+def damage(path):
+    """Changes a byte, and neither the size nor the time of modification."""
+    before, data = path.stat(), bytearray(path.read_bytes())
+    data[-2] ^= 1
+    path.write_bytes(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    return bytes(data)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
+@pytest.mark.parametrize("links", [True, False])
+def test_a_damaged_cache_is_repaired(client, hub, check, arguments, tmp_path, name, links):
+    check(client)
+    path = snapshot(tmp_path) / name
+    if not links:
+        path.resolve().replace(path)
+        assert "is damaged" not in check(client)
+    damaged = damage(path)
+    if links:
+        assert "is damaged" in client.with_env(HF_HUB_OFFLINE=1).fails(*arguments, SOURCE)
+        assert "is damaged" in client.fails(*arguments, path.parent)
+    assert f"{name} of {SOURCE} is damaged" in check(client)
+    assert path.read_bytes() == hub.files[name] and "is damaged" not in check(client)
+    kept = [path.read_bytes() for path in tmp_path.glob("hf/hub/*/.replaced/*")]
+    assert kept == ([damaged] if name.endswith(".json") else [])
+
+
+def test_a_damaged_blob_is_not_shared_with_a_new_commit(client, hub, check, tmp_path):
+    check(client)
+    damage(snapshot(tmp_path) / "model.safetensors")
+    hub.revisions["main"] = "1" * 40
+    check(client)
+
+
+def test_a_snapshot_is_a_folder_whose_links_lead_to_blobs(client, check, arguments, tmp_path):
+    check(client)
+    expected, folder = arguments[-1].read_bytes(), snapshot(tmp_path)
+    blob, shared = (folder / "model.safetensors").resolve(), tmp_path / "hf/hub/blobs/ab" / ("ab" * 32)
+    shared.parent.mkdir(parents=True)
+    blob.rename(shared)
+    blob.symlink_to(os.path.relpath(shared, blob.parent))
+    client(*arguments, folder, "--set=name=tiny")
+    assert arguments[-1].read_bytes() == expected
+    check(client)
+    (tmp_path / "hf/token").write_text("private")
+    (folder / "chat_template.jinja").symlink_to(tmp_path / "hf/token")
+    assert "which is outside" in client.fails(*arguments, folder)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "chat_template.jinja", "README.md", LISTING])
+def test_a_failed_request_is_not_an_absent_file(client, hub, arguments, name):
+    if name == LISTING:
+        hub.files["other.safetensors"] = hub.files.pop("model.safetensors")
+    hub.refusals[name] = [(503,)] * 5
+    assert "HTTP 503" in client.fails(*arguments, SOURCE)
+    assert not arguments[-1].exists()
+
+
+def test_the_cache_stands_in_only_for_what_it_knows(client, hub, check, arguments, tmp_path):
+    check(client)
+    hub.refusals["config.json"] = [(503,)] * 2
+    shutil.rmtree(snapshot(tmp_path).parents[1] / ".no_exist")
+    assert "HF_HUB_OFFLINE=1" in client.fails(*arguments, SOURCE)
+    offline = client.with_env(TRANSFORMERS_OFFLINE=1)
+    hub.requests.clear()
+    check(offline)
+    (snapshot(tmp_path) / "tokenizer_config.json").resolve().unlink()
+    assert "broken link" in offline.fails(*arguments, SOURCE) and not hub.requests
+
+
+def test_the_rate_limit_is_waited_out(client, hub, check):
+    hub.refusals["model.safetensors"] = [(429, {"RateLimit": '"api";r=9;t=200, "resolvers";r=0;t=0'})]
+    assert "rate limit is reached; waiting 1 s (a token in HF_TOKEN" in check(client)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"HUGGING_FACE_HUB_TOKEN": "older"},
+        {"HF_TOKEN": "newer", "HUGGING_FACE_HUB_TOKEN": "older"},
+        {"HF_TOKEN": "newer", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "true"},
+        {"HF_TOKEN": " ", "HF_TOKEN_PATH": "${PLACE}/token", "HF_HUB_CACHE": "$PLACE/$UNSET_NAME"},
+    ],
+)
+def test_variables_mean_what_they_do_to_huggingface_hub(client, hub, tmp_path, variables):
+    (tmp_path / "token").write_text("stored\n")
+    client = client.with_env(PLACE=tmp_path, **variables)
+    script = (
+        "import json, huggingface_hub.utils as u, huggingface_hub.constants as c;"
+        "print(json.dumps([u.build_hf_headers().get('authorization'), c.HF_HUB_CACHE]))"
+    )
+    theirs = subprocess.run(
+        [sys.executable, "-c", script], env=client.environment(), capture_output=True, check=True
+    )
+    authorization, cache = json.loads(theirs.stdout)
+    client("init", SOURCE)
+    assert {request.authorization for request in hub.requests} == {authorization}
+    assert os.listdir(cache) == ["models--test-org--tiny"]
+
+
+def test_an_expired_token(client, hub, check, arguments, tmp_path):
+    client = client.with_env(HF_TOKEN=EXPIRED_TOKEN)
+    assert "going on without it" in check(client)
+    hub.token = "hf_made_up"
+    message = client.with_env(HF_HOME=tmp_path / "empty").fails(*arguments, SOURCE)
+    assert "the token from HF_TOKEN is wrong or has expired" in message and EXPIRED_TOKEN not in message
+
+
+def test_a_mirrors_password_is_not_shown(client, hub, arguments):
+    client = client.with_env(HF_ENDPOINT=hub.url.replace("//", "//me:SECRET@"))
+    hub.faults = [403]
+    messages = client.fails(*arguments, SOURCE) + client.fails(*arguments, "hf:test-org/other")
+    assert messages.count(hub.url) == 2 and "SECRET" not in messages

@@ -11,6 +11,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 REPOSITORY = "test-org/tiny"
 COMMIT = "c0ffee" + "0" * 34
+EXPIRED_TOKEN = "hf_oauth_made_up"
+LISTING = "the list of files"
 CUT = 10000  # bytes that a broken answer delivers
 
 
@@ -93,6 +95,7 @@ class MockHub(Servers):
         self.token = None  # required, if set
         self.plain = False  # behave as a bare file server, with none of the hub's headers
         self.faults = []
+        self.refusals = {}  # by a file's name or LISTING: a status and headers for each of its next requests
         self.requests = []
         self.url = self.start(self.respond_as_hub, tls)
         self.storage_url = self.start(self.respond_as_storage, tls)
@@ -109,11 +112,17 @@ class MockHub(Servers):
     def respond_as_hub(self, handler):
         path = urlsplit(handler.path).path  # a request to a proxy holds the whole address
         if path.startswith(f"/api/models/{REPOSITORY}/revision/") and not self.plain:
-            self.record("hub", handler, "the list of files")
+            self.record("hub", handler, LISTING)
+            if self.refusals.get(LISTING):
+                return handler.answer(*self.refusals[LISTING].pop(0))
             listing = {"siblings": [{"rfilename": name} for name in self.files]}
             return handler.answer(200, body=json.dumps(listing).encode())
         _, organization, model, action, revision, name = map(unquote, path.split("/", 5))
         self.record("hub", handler, name)
+        if self.refusals.get(name):
+            return handler.answer(*self.refusals[name].pop(0))
+        if handler.headers["Authorization"] == f"Bearer {EXPIRED_TOKEN}":
+            return handler.answer(401, {"X-Error-Message": "Invalid credentials in Authorization header"})
         if f"{organization}/{model}" != REPOSITORY:
             return handler.answer(401, {"X-Error-Code": "RepoNotFound"})
         if self.token and handler.headers["Authorization"] != f"Bearer {self.token}":
@@ -149,7 +158,7 @@ def without_network_settings(program):
     inherited = [
         name
         for name in os.environ
-        if name.startswith(("HF_", "HUGGINGFACE_", "SSL_CERT_", "INGOT_CATALOG"))
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_OFFLINE", "SSL_CERT_", "INGOT_CATALOG"))
         or name.lower().endswith(("_proxy", "_ca_bundle"))
     ]
     return program.with_env(**dict.fromkeys(inherited))

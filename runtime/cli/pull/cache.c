@@ -1,5 +1,6 @@
 #include "runtime/cli/pull/cache.h"
 
+#include "runtime/common/lock.h"
 #include "runtime/common/staged.h"
 
 #include <dirent.h>
@@ -17,7 +18,7 @@ char *format_path(Path path, const char *format, ...) {
   va_start(arguments, format);
   int size = vsnprintf(path, sizeof(Path), format, arguments);
   va_end(arguments);
-  if (size >= (int)sizeof(Path)) die(EXIT_FAILURE, "%.60s... is too long", path);
+  if (size >= (int)sizeof(Path)) die(EXIT_FAILURE, "%.60s... is too long", fetch_public(path).text);
   return path;
 }
 
@@ -47,11 +48,26 @@ static void copy_member(char *text, size_t capacity, const json_t *object, const
   (void)snprintf(text, capacity, "%s", value ? value : "");
 }
 
+void origin_set_address(Origin *origin, const char *address) {
+  format_path(origin->address, "%s", address);
+  fetch_query_hash(address, origin->query_hash);
+  origin->is_partial = false;
+}
+
+bool origin_has_address(const Origin *origin, const Origin *other) {
+  return !strcmp(fetch_public(origin->address).text, fetch_public(other->address).text) &&
+         !strcmp(origin->query_hash, other->query_hash);
+}
+
+// A record of version 1 holds the whole address.
 bool cache_read_origin(const char *name, Origin *origin) {
   Path path;
   json_t *json =
       find_pulled_pack(name) ? json_load_file(cache_path(path, name, ORIGIN_SUFFIX), 0, NULL) : NULL;
-  copy_member(origin->address, sizeof origin->address, json, "address");
+  copy_member(path, sizeof path, json, "address");
+  origin_set_address(origin, path);
+  origin->is_partial = json_is_true(json_object_get(json, "partial"));
+  if (origin->is_partial) copy_member(origin->query_hash, sizeof origin->query_hash, json, "query_hash");
   copy_member(origin->entry, sizeof origin->entry, json, "entry");
   copy_member(origin->sha256, sizeof origin->sha256, json, "sha256");
   json_decref(json);
@@ -67,8 +83,11 @@ static void store(const char *name, const char *suffix, const char *data, size_t
 
 void cache_record(const char *name, const Origin *origin, const char *manifest, size_t manifest_size) {
   store(name, CACHED_MANIFEST, manifest, manifest_size);
-  char *text = json_as_text(json_pack("{si ss ss ss}", "version", 1, "address", origin->address, "entry",
-                                      origin->entry, "sha256", origin->sha256));
+  PublicAddress address = fetch_public(origin->address);
+  char *text =
+      json_as_text(json_pack("{si ss sb ss ss ss}", "version", 2, "address", address.text, "partial",
+                             origin->is_partial || strcmp(address.text, origin->address) != 0, "query_hash",
+                             origin->query_hash, "entry", origin->entry, "sha256", origin->sha256));
   store(name, ORIGIN_SUFFIX, text, strlen(text));
   free(text);
 }
@@ -90,9 +109,10 @@ static json_t *describe(const char *file) {
     return NULL;
   Origin origin;
   bool is_known = is_whole && cache_read_origin(name, &origin);
+  PublicAddress address = fetch_public(is_known ? origin.address : "");
   return json_pack("{ss sb sI ss? ss?}", "name", name, "complete", is_whole, "size",
                    is_whole ? (json_int_t)status.st_size : (json_int_t)status.st_blocks * 512, "sha256",
-                   is_known ? origin.sha256 : NULL, "source", is_known ? origin.address : NULL);
+                   is_known ? origin.sha256 : NULL, "source", is_known ? address.text : NULL);
 }
 
 json_t *cache_list(void) {
@@ -110,12 +130,13 @@ json_t *cache_list(void) {
   return list;
 }
 
-bool cache_find(const char *address, Name name) {
+bool cache_find(const Origin *wanted, Name name) {
   json_t *list = cache_list(), *entry;
   size_t index, matches = 0;
   json_array_foreach (list, index, entry) {
-    const char *source = manifest_text(entry, "source");
-    if (!source || strcmp(source, address) != 0) continue;
+    Origin origin;
+    if (!cache_read_origin(manifest_text(entry, "name"), &origin) || !origin_has_address(&origin, wanted))
+      continue;
     copy_member(name, sizeof(Name), entry, "name");
     matches++;
   }
@@ -124,7 +145,8 @@ bool cache_find(const char *address, Name name) {
 }
 
 bool cache_remove(const char *name) {
-  static const char *const SUFFIXES[] = {PACK_SUFFIX, UNFINISHED, CACHED_MANIFEST, ORIGIN_SUFFIX};
+  static const char *const SUFFIXES[] = {PACK_SUFFIX, UNFINISHED, CACHED_MANIFEST, ORIGIN_SUFFIX,
+                                         LOCK_SUFFIX};
   bool removed = false;
   for (size_t i = 0; manifest_is_name(name) && i < sizeof SUFFIXES / sizeof *SUFFIXES; i++) {
     Path path;

@@ -14,19 +14,26 @@ typedef char Name[MANIFEST_MAX_NAME + 1];
 char *format_path(Path path, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 typedef struct {
-  Path address;
-  Name entry; // in the catalog at that address; empty if there is none
+  Path address; // only its public part is stored
+  Name entry;   // in the catalog at that address; empty if there is none
   FetchHash sha256;
+  FetchHash query_hash; // which tells apart addresses that have the same public part
+  bool is_partial;      // `address` lacks a query or password that it had
 } Origin;
+
+void origin_set_address(Origin *origin, const char *address);
+
+// Whether the addresses are the same, but for their credentials.
+bool origin_has_address(const Origin *origin, const Origin *other);
 
 char *cache_path(Path path, const char *name, const char *suffix);
 void cache_create(void);
 
-// False unless the cache has that pack.
+// False unless the cache has that pack, and knows where it came from.
 bool cache_read_origin(const char *name, Origin *origin);
 
 // Finds the only pack that came from the address.
-bool cache_find(const char *address, Name name);
+bool cache_find(const Origin *wanted, Name name);
 
 // After a download. `manifest` may be NULL.
 void cache_record(const char *name, const Origin *origin, const char *manifest, size_t manifest_size);

@@ -6,7 +6,8 @@
 #include <string.h>
 
 static json_t *list_catalog(const char *address, unsigned stall_seconds) {
-  if (!is_address(address)) die(EXIT_USAGE, "the catalog '%s' is not an http(s) URL or hf:ORG/NAME", address);
+  if (!is_address(address))
+    die(EXIT_USAGE, "the catalog '%s' is not an http(s) URL or hf:ORG/NAME", fetch_public(address).text);
   Remote remote;
   ingot_error error;
   check(remote_open(&remote, address, FETCH_ATTEMPTS, stall_seconds, &error), &error);

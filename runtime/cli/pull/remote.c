@@ -44,6 +44,11 @@ bool name_in_address(const char *address, Path name) {
   return true;
 }
 
+static void show_notice(void *user, const char *message) {
+  (void)user;
+  (void)fprintf(stderr, "ingot: %s\n", message);
+}
+
 // Turns hf:ORG/NAME/PATH@REVISION into the file's URL at one commit.
 static ingot_status open_hub(Remote *remote, unsigned attempts, ingot_error *error) {
   Path repository, path;
@@ -57,6 +62,7 @@ static ingot_status open_hub(Remote *remote, unsigned attempts, ingot_error *err
     return ingot_fail(error, INGOT_ERROR_ARGUMENT, "%s is not a plain path inside the repository", path);
   TRY(fetch_hub_open(&remote->hub, repository, error));
   remote->hub.client.attempts = attempts;
+  remote->hub.client.notice = show_notice;
   return fetch_hub_locate(&remote->hub, path, remote->url, &remote->info, error);
 }
 
@@ -66,9 +72,11 @@ static ingot_status read_document(Remote *remote, bool is_optional, ingot_error 
   TRY(fetch_text(&remote->hub.client, remote->url, &remote->text, error));
   long status = remote->text.status;
   if (status == 200)
-    return manifest_parse(remote->url, remote->text.bytes, remote->text.size, &remote->document, error);
+    return manifest_parse(fetch_public(remote->url).text, remote->text.bytes, remote->text.size,
+                          &remote->document, error);
   if (is_optional && (status == 404 || status == 403)) return INGOT_OK; // S3 says 403 of what it lacks
-  return ingot_fail(error, INGOT_ERROR_PACK, "%s: the server answered HTTP %ld", remote->url, status);
+  return ingot_fail(error, INGOT_ERROR_PACK, "%s: the server answered HTTP %ld",
+                    fetch_public(remote->url).text, status);
 }
 
 ingot_status remote_open(Remote *remote, const char *address, unsigned attempts, unsigned stall_seconds,
@@ -78,7 +86,7 @@ ingot_status remote_open(Remote *remote, const char *address, unsigned attempts,
   if (!names_pack(address) && !path_ends_in(address, MANIFEST_SUFFIX))
     change_ending(remote->url, path_ends_in(address, "/"), "/" CATALOG_FILE);
   FetchClient *client = &remote->hub.client;
-  *client = (FetchClient){.attempts = attempts, .stall_seconds = FETCH_STALL_SECONDS};
+  *client = (FetchClient){.attempts = attempts, .stall_seconds = FETCH_STALL_SECONDS, .notice = show_notice};
   TRY(has_prefix(address, HUB_PREFIX) ? open_hub(remote, attempts, error) : fetch_open(client, error));
   if (stall_seconds) client->stall_seconds = stall_seconds;
   bool is_pack = path_ends_in(remote->url, PACK_SUFFIX);
@@ -95,12 +103,14 @@ void remote_close(Remote *remote) {
 
 json_t *remote_catalog(const Remote *remote) {
   json_t *packs = manifest_is_catalog(remote->document) ? json_object_get(remote->document, "packs") : NULL;
-  if (!json_is_object(packs)) die(EXIT_FAILURE, "%s is not a catalog of packs", remote->url);
+  if (!json_is_object(packs))
+    die(EXIT_FAILURE, "%s is not a catalog of packs", fetch_public(remote->url).text);
   const char *name;
   json_t *entry;
   json_object_foreach (packs, name, entry)
     if (!manifest_is_name(name))
-      die(EXIT_FAILURE, "%s: a pack's name may have only letters, digits and -_.", remote->url);
+      die(EXIT_FAILURE, "%s: a pack's name may have only letters, digits and -_.",
+          fetch_public(remote->url).text);
   return packs;
 }
 
@@ -109,7 +119,8 @@ static json_t *choose_entry(const Remote *remote, Name wanted) {
   if (!wanted[0] && json_object_size(packs) == 1)
     (void)snprintf(wanted, sizeof(Name), "%s", json_object_iter_key(json_object_iter(packs)));
   if ((entry = json_object_get(packs, wanted))) return entry;
-  (void)fprintf(stderr, "ingot: %s has %zu packs:\n", remote->url, json_object_size(packs));
+  (void)fprintf(stderr, "ingot: %s has %zu packs:\n", fetch_public(remote->url).text,
+                json_object_size(packs));
   const char *name;
   json_object_foreach (packs, name, entry) (void)fprintf(stderr, "  %s\n", name);
   if (wanted[0]) die(EXIT_FAILURE, "none of them is named %s", wanted);
@@ -121,11 +132,11 @@ static ingot_status follow_entry(Remote *remote, Name name, FetchHash expected, 
   const char *manifest = manifest_text(entry, "manifest"), *sha256 = manifest_text(entry, "sha256");
   if (!manifest_is_path(manifest) || !path_ends_in(manifest, MANIFEST_SUFFIX))
     return ingot_fail(error, INGOT_ERROR_PACK,
-                      "%s: the manifest of %s must be a .json file inside the catalog's folder", remote->url,
-                      name);
+                      "%s: the manifest of %s must be a .json file inside the catalog's folder",
+                      fetch_public(remote->url).text, name);
   if (json_object_get(entry, "sha256") && !fetch_is_hex(sha256, FETCH_SHA256_DIGITS))
     return ingot_fail(error, INGOT_ERROR_PACK, "%s: the sha256 of %s is not 64 lowercase hex digits",
-                      remote->url, name);
+                      fetch_public(remote->url).text, name);
   if (sha256) memcpy(expected, sha256, sizeof(FetchHash));
   Path catalog;
   TRY(fetch_sibling_url(format_path(catalog, "%s", remote->url), manifest, remote->url, error));
@@ -145,10 +156,11 @@ static ingot_status describe_bare_pack(Remote *remote, ingot_error *error) {
 ingot_status remote_find_pack(Remote *remote, Name entry, ingot_error *error) {
   FetchHash expected = "";
   if (entry[0] || manifest_is_catalog(remote->document)) TRY(follow_entry(remote, entry, expected, error));
-  if (remote->document) TRY(manifest_read_pack(remote->url, remote->document, &remote->pack, error));
+  if (remote->document)
+    TRY(manifest_read_pack(fetch_public(remote->url).text, remote->document, &remote->pack, error));
   if (expected[0] && strcmp(expected, remote->pack.sha256) != 0)
     return ingot_fail(error, INGOT_ERROR_PACK, "%s gives the SHA-256 %s, but the catalog gives %s",
-                      remote->url, remote->pack.sha256, expected);
+                      fetch_public(remote->url).text, remote->pack.sha256, expected);
   change_ending(remote->url, strlen(MANIFEST_SUFFIX), "");
   return remote->document ? INGOT_OK : describe_bare_pack(remote, error);
 }
