@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { OPTION_TEXT = OPTION_OWN, OPTION_MAX_TOKENS, OPTION_THREADS, OPTION_BITS, OPTION_JSON };
 enum { WINDOW = 512, DEFAULT_TOKENS = 8192, MAX_TOKENS = 1 << 24, GRADIENT_WINDOWS = 4 };
 
 typedef struct {
@@ -23,39 +22,24 @@ typedef struct {
 
 typedef LIST(Span) Spans;
 
-static int parse(Job *job, int argc, char **argv, Arguments *arguments) {
-  static const struct option OPTIONS[] = {RECIPE_OPTIONS,
-                                          {"output", required_argument, NULL, 'o'},
-                                          {"text", required_argument, NULL, OPTION_TEXT},
-                                          {"max-tokens", required_argument, NULL, OPTION_MAX_TOKENS},
-                                          {"threads", required_argument, NULL, OPTION_THREADS},
-                                          {"bits", required_argument, NULL, OPTION_BITS},
-                                          {"json", no_argument, NULL, OPTION_JSON},
-                                          {0}};
-  const Command *command = &CALIBRATE_COMMAND;
-  int option, status = 0;
-  while (!status && (option = next_whole_option(argc, argv, ":o:", OPTIONS)) != -1) {
-    switch (option) {
-    case 'o': arguments->output = optarg; break;
-    case OPTION_TEXT: arguments->text = optarg; break;
-    case OPTION_MAX_TOKENS:
-      status = take_count(command, "--max-tokens", optarg, MAX_TOKENS, &arguments->max_tokens);
-      break;
-    case OPTION_THREADS:
-      status = take_count(command, "--threads", optarg, MAX_THREADS, &arguments->threads);
-      break;
-    case OPTION_BITS:
-      status = take_number(command, "--bits", optarg, candidate_bits(0), candidate_bits(CANDIDATE_COUNT - 1),
-                           &arguments->bits);
-      break;
-    case OPTION_JSON: arguments->json = true; break;
-    default: status = take_recipe_option(command, job, option, argv, &arguments->request);
-    }
-  }
-  if (!status) status = take_recipe_input(command, argc, argv, &arguments->request);
-  if (status) return status;
-  if (!arguments->text) return usage_error(command, "name a file of sample text with --text");
-  return arguments->output ? 0 : usage_error(command, "name the file to write with -o");
+static void parse(int argc, char **argv, Arguments *arguments) {
+  const Option options[] = {
+      {"text", OPTION_TEXT, &arguments->text, "FILE", "text like that which the model will see"},
+      {"output", OPTION_TEXT, &arguments->output, "FILE",
+       "the importance file to write, for the recipe's `importance`", 'o'},
+      {"bits", OPTION_REAL, &arguments->bits, "B",
+       "also rank the tensors, and print recipe rules for B bits a weight (4.5 to 8.5)",
+       .least = candidate_bits(0), .most = candidate_bits(CANDIDATE_COUNT - 1)},
+      {"json", OPTION_FLAG, &arguments->json, NULL, "print one object instead of the rules"},
+      {"max-tokens", OPTION_INTEGER, &arguments->max_tokens, "N",
+       "read at most this much, spread over the text; by default 8192", .least = 1, .most = MAX_TOKENS},
+      THREADS_OPTION(arguments->threads),
+      RECIPE_OPTIONS(arguments->request, NULL),
+      {NULL},
+  };
+  arguments->request.input = parse_with_operand(argc, argv, RECIPE_OPERAND, options);
+  if (!arguments->text) usage_error("name a file of sample text with --text");
+  if (!arguments->output) usage_error("name the file to write with -o");
 }
 
 static bool read_windows(Recipe *recipe, const Arguments *arguments, Spans *spans, Error *error) {
@@ -124,10 +108,10 @@ static bool calibrate(Recipe *recipe, const Arguments *arguments, Error *error) 
   return measured;
 }
 
-static int run(Job *job, int argc, char **argv) {
+static int run(int argc, char **argv) {
+  Job *job = command_job();
   Arguments arguments = {.max_tokens = DEFAULT_TOKENS, .threads = available_cores()};
-  int status = parse(job, argc, argv, &arguments);
-  if (status) return status;
+  parse(argc, argv, &arguments);
 
   // The recipe may well name the file that is about to be written again.
   PUSH(&job->arena, arguments.request.assignments, "importance=null");
@@ -142,15 +126,6 @@ const Command CALIBRATE_COMMAND = {
     .name = "calibrate",
     .summary = "Measures on a text which weights matter most, so that quantizing loses less.",
     .usage = "RECIPE|SOURCE --text FILE -o IMPORTANCE.safetensors [OPTIONS]",
-    .options = "It runs on the CPU.\n\n"
-               "      --text FILE       text like that which the model will see\n"
-               "  -o, --output FILE     the importance file to write, for the recipe's `importance`\n"
-               "      --bits B          also rank the tensors, and print recipe rules for B bits a weight "
-               "(4.5 to 8.5)\n"
-               "      --json            print one object instead of the rules\n"
-               "      --max-tokens N    read at most this much, spread over the text (default: 8192)\n"
-               "      --threads N       default: one for each core; the result does not depend on it\n"
-               "      --weights SOURCE, --set KEY=VALUE\n"
-               "                        override the recipe, as in `ingotc compile`\n",
+    .details = "It runs on the CPU.",
     .run = run,
 };

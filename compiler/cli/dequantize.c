@@ -7,17 +7,14 @@
 
 #include <stdlib.h>
 
-static int parse(Job *job, int argc, char **argv, RecipeRequest *request, const char **output) {
-  static const struct option OPTIONS[] = {RECIPE_OPTIONS, {"output", required_argument, NULL, 'o'}, {0}};
-  int option, status = 0;
-  while (!status && (option = next_whole_option(argc, argv, ":o:", OPTIONS)) != -1) {
-    if (option == 'o')
-      *output = optarg;
-    else
-      status = take_recipe_option(&DEQUANTIZE_COMMAND, job, option, argv, request);
-  }
-  if (!status) status = take_recipe_input(&DEQUANTIZE_COMMAND, argc, argv, request);
-  return status || **output ? status : usage_error(&DEQUANTIZE_COMMAND, "name the file to write with -o");
+static void parse(int argc, char **argv, RecipeRequest *request, const char **output) {
+  const Option options[] = {
+      {"output", OPTION_TEXT, output, "FILE", "the file to write", 'o'},
+      RECIPE_OPTIONS(*request, NULL),
+      {NULL},
+  };
+  request->input = parse_with_operand(argc, argv, RECIPE_OPERAND, options);
+  if (!**output) usage_error("name the file to write with -o");
 }
 
 static bool dequantize(Recipe *recipe, const char *output, Error *error) {
@@ -31,11 +28,11 @@ static bool dequantize(Recipe *recipe, const char *output, Error *error) {
   return written;
 }
 
-static int run(Job *job, int argc, char **argv) {
+static int run(int argc, char **argv) {
+  Job *job = command_job();
   RecipeRequest request = {0};
   const char *output = "";
-  int status = parse(job, argc, argv, &request, &output);
-  if (status) return status;
+  parse(argc, argv, &request, &output);
 
   Recipe recipe;
   Error error;
@@ -48,9 +45,6 @@ const Command DEQUANTIZE_COMMAND = {
     .name = "dequantize",
     .summary = "Writes the weights that a recipe's pack would hold, as F32 safetensors.",
     .usage = "RECIPE|SOURCE -o FILE.safetensors [OPTIONS]",
-    .options = "Beside the model's config.json, the file lets other tools run what the pack runs.\n\n"
-               "  -o, --output FILE     the file to write\n"
-               "      --weights SOURCE, --quantization Q, --set KEY=VALUE\n"
-               "                        override the recipe, as in `ingotc compile`\n",
+    .details = "Beside the model's config.json, the file lets other tools run what the pack runs.",
     .run = run,
 };

@@ -8,80 +8,50 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum {
-  OPTION_DATA = OPTION_OWN,
-  OPTION_PRESET,
-  OPTION_MATCH,
-  OPTION_LIMIT,
-  OPTION_MAX_TOKENS,
-  OPTION_BASELINE,
-  OPTION_MIN_SCORE,
-  OPTION_MAX_DROP,
-  OPTION_DEVICE,
-  OPTION_VARIANT,
-  OPTION_JSON
-};
-
 typedef struct {
   EvalOptions options;
   const char *preset, *match;
   bool json;
 } Arguments;
 
-static int take_option(int option, char **argv, Arguments *arguments) {
-  const Command *command = &EVAL_COMMAND;
+static void check(Arguments *arguments) {
   EvalOptions *options = &arguments->options;
-  switch (option) {
-  case 'o': options->output = optarg; return 0;
-  case OPTION_DATA: options->task.path = optarg; return 0;
-  case OPTION_PRESET: arguments->preset = optarg; return 0;
-  case OPTION_MATCH: arguments->match = optarg; return 0;
-  case OPTION_LIMIT: return take_count(command, "--limit", optarg, INT32_MAX, &options->task.limit);
-  case OPTION_MAX_TOKENS:
-    return take_count(command, "--max-tokens", optarg, MAX_REPLY_TOKENS, &options->task.max_tokens);
-  case OPTION_BASELINE: options->baseline = optarg; return 0;
-  case OPTION_MIN_SCORE: return take_number(command, "--min-score", optarg, 0, 1, &options->min_score);
-  case OPTION_MAX_DROP: return take_number(command, "--max-drop", optarg, 0, 1, &options->max_drop);
-  case OPTION_DEVICE: options->choice.device = optarg; return 0;
-  case OPTION_VARIANT: options->choice.variant = optarg; return 0;
-  case OPTION_JSON: arguments->json = true; return 0;
-  default: return refuse_option(command, option, argv);
-  }
-}
-
-static int check(Arguments *arguments) {
-  const Command *command = &EVAL_COMMAND;
-  EvalOptions *options = &arguments->options;
-  if (!options->task.path) return usage_error(command, "name the file of questions with --data");
+  if (!options->task.path) usage_error("name the file of questions with --data");
   options->task.is_gsm8k = arguments->preset;
   if (arguments->preset && strcasecmp(arguments->preset, "gsm8k"))
-    return usage_error(command, "unknown preset '%s'; the only one is gsm8k", arguments->preset);
-  if (arguments->preset && arguments->match) return usage_error(command, "a preset has its own --match");
+    usage_error("unknown preset '%s'; the only one is gsm8k", arguments->preset);
+  if (arguments->preset && arguments->match) usage_error("a preset has its own --match");
   if (arguments->match && !match_find(arguments->match, &options->task.match))
-    return usage_error(command, "--match takes " MATCH_NAMES ", not '%s'", arguments->match);
-  return options->max_drop < 0 || options->baseline ? 0
-                                                    : usage_error(command, "--max-drop needs a --baseline");
+    usage_error("--match takes " MATCH_NAMES ", not '%s'", arguments->match);
+  if (options->max_drop >= 0 && !options->baseline) usage_error("--max-drop needs a --baseline");
 }
 
-static int parse(int argc, char **argv, Arguments *arguments) {
-  static const struct option OPTIONS[] = {{"output", required_argument, NULL, 'o'},
-                                          {"data", required_argument, NULL, OPTION_DATA},
-                                          {"preset", required_argument, NULL, OPTION_PRESET},
-                                          {"match", required_argument, NULL, OPTION_MATCH},
-                                          {"limit", required_argument, NULL, OPTION_LIMIT},
-                                          {"max-tokens", required_argument, NULL, OPTION_MAX_TOKENS},
-                                          {"baseline", required_argument, NULL, OPTION_BASELINE},
-                                          {"min-score", required_argument, NULL, OPTION_MIN_SCORE},
-                                          {"max-drop", required_argument, NULL, OPTION_MAX_DROP},
-                                          {"device", required_argument, NULL, OPTION_DEVICE},
-                                          {"variant", required_argument, NULL, OPTION_VARIANT},
-                                          {"json", no_argument, NULL, OPTION_JSON},
-                                          {0}};
-  int option, status = 0;
-  while (!status && (option = next_whole_option(argc, argv, ":o:", OPTIONS)) != -1)
-    status = take_option(option, argv, arguments);
-  if (!status) status = take_operand(&EVAL_COMMAND, argc, argv, "a pack", &arguments->options.pack);
-  return status ? status : check(arguments);
+static void parse(int argc, char **argv, Arguments *arguments) {
+  EvalOptions *options = &arguments->options;
+  const Option table[] = {
+      {"data", OPTION_TEXT, &options->task.path, "FILE", "the questions"},
+      {"preset", OPTION_TEXT, &arguments->preset, "gsm8k",
+       "the file is GSM8K's test.jsonl; asks its first 200 questions"},
+      {"match", OPTION_TEXT, &arguments->match, "M",
+       "for lines that name none: " MATCH_NAMES "; by default exact"},
+      {"limit", OPTION_INTEGER, &options->task.limit, "N", "ask only the first N questions", .least = 1,
+       .most = INT32_MAX},
+      {"max-tokens", OPTION_INTEGER, &options->task.max_tokens, "N",
+       "of a reply, for lines that name none; by default 640", .least = 1, .most = MAX_REPLY_TOKENS},
+      {"output", OPTION_TEXT, &options->output, "FILE", "where the replies go; by default replies-HASH.jsonl",
+       'o'},
+      {"baseline", OPTION_TEXT, &options->baseline, "B",
+       "another pack, or the replies that an earlier run saved"},
+      {"min-score", OPTION_REAL, &options->min_score, "S", "the pass mark, from 0 to 1", .most = 1},
+      {"max-drop", OPTION_REAL, &options->max_drop, "D",
+       "how far under the baseline still passes; by default two standard errors", .most = 1},
+      DEVICE_OPTION(options->choice.device),
+      {"variant", OPTION_TEXT, &options->choice.variant, "V", "the variant to run"},
+      {"json", OPTION_FLAG, &arguments->json, NULL, "print one object instead of a summary"},
+      {NULL},
+  };
+  options->pack = parse_with_operand(argc, argv, "a pack", table);
+  check(arguments);
 }
 
 static void print_score(const char *label, const json_t *arm, double questions) {
@@ -110,10 +80,10 @@ static void print_summary(json_t *report) {
   putchar('\n');
 }
 
-static int run(Job *job, int argc, char **argv) {
+static int run(int argc, char **argv) {
+  Job *job = command_job();
   Arguments arguments = {.options.max_drop = -1};
-  int status = parse(argc, argv, &arguments);
-  if (status) return status;
+  parse(argc, argv, &arguments);
 
   json_t *report = job_keep(job, json_object());
   Error error;
@@ -127,23 +97,11 @@ const Command EVAL_COMMAND = {
     .name = "eval",
     .summary = "Scores a pack on questions with known answers.",
     .usage = "PACK --data FILE.jsonl [OPTIONS]",
-    .options =
+    .details =
         "Each line of the file is like\n"
         "  {\"messages\": [{\"role\": \"user\", \"content\": \"What is 6 x 7?\"}], \"expected\": \"42\", "
         "\"match\": \"number\"}\n"
         "Replies are greedy, and saved as they come: the same command continues an interrupted run.\n"
-        "The exit status is 1 if the score is too low.\n\n"
-        "      --data FILE       the questions\n"
-        "      --preset gsm8k    the file is GSM8K's test.jsonl; asks its first 200 questions\n"
-        "      --match M         for lines that name none: " MATCH_NAMES " (default: exact)\n"
-        "      --limit N         ask only the first N questions\n"
-        "      --max-tokens N    of a reply, for lines that name none (default: 640)\n"
-        "  -o, --output FILE     where the replies go (default: replies-HASH.jsonl)\n"
-        "      --baseline B      another pack, or the replies that an earlier run saved\n"
-        "      --min-score S     the pass mark, from 0 to 1\n"
-        "      --max-drop D      how far under the baseline still passes (default: two standard errors)\n"
-        "      --device D        an index or part of a name from `ingot devices`\n"
-        "      --variant V       the variant to run\n"
-        "      --json            print one object instead of a summary\n",
+        "The exit status is 1 if the score is too low.",
     .run = run,
 };

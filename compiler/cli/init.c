@@ -4,14 +4,11 @@
 
 #include <stdlib.h>
 
-static int run(Job *job, int argc, char **argv) {
-  static const struct option OPTIONS[] = {RECIPE_OPTIONS, {0}};
+static int run(int argc, char **argv) {
+  Job *job = command_job();
   RecipeRequest request = {0};
-  int option, status = 0;
-  while (!status && (option = next_whole_option(argc, argv, ":", OPTIONS)) != -1)
-    status = take_recipe_option(&INIT_COMMAND, job, option, argv, &request);
-  if (!status) status = take_recipe_input(&INIT_COMMAND, argc, argv, &request);
-  if (status) return status;
+  const Option options[] = {RECIPE_OPTIONS(request, TARGET_HELP), {NULL}};
+  request.input = parse_with_operand(argc, argv, RECIPE_OPERAND, options);
 
   Recipe recipe;
   Error error;
@@ -25,8 +22,7 @@ const Command INIT_COMMAND = {
     .name = "init",
     .summary = "Prints a commented recipe, with every default filled in.",
     .usage = "SOURCE|RECIPE [OPTIONS]",
-    .options =
-        "SOURCE is a folder, a file or hf:ORG/NAME[/FILE][@REVISION]. Only the weights that hold\n"
-        "part of the model's shape are downloaded: a GGUF file's, or an adapter's.\n\n" RECIPE_OPTIONS_HELP,
+    .details = "SOURCE is a folder, a file or hf:ORG/NAME[/FILE][@REVISION]. Only the weights that hold\n"
+               "part of the model's shape are downloaded: a GGUF file's, or an adapter's.",
     .run = run,
 };

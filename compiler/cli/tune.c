@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPTION_NAME = OPTION_OWN, OPTION_DEVICE, OPTION_KEYS, OPTION_JSON };
-
 typedef struct {
   RecipeRequest request;
   TuneOptions tuning;
@@ -19,53 +17,44 @@ typedef struct {
   bool json;
 } Arguments;
 
-static int take_keys(Arena *arena, const char *list, TuneOptions *tuning) {
+static void take_keys(void *options, const char *list) {
+  TuneOptions *tuning = options;
+  Arena *arena = &command_job()->arena;
   for (bool more = true; more;) {
     size_t length = strcspn(list, ",");
     const char *key = arena_format(arena, "%.*s", (int)length, list);
     if (!sweep_has_key(key))
-      return usage_error(&TUNE_COMMAND, "--keys cannot tune '%s'; choose from %s", key,
-                         sweep_key_names(arena));
+      usage_error("--keys cannot tune '%s'; choose from %s", key, sweep_key_names(arena));
     PUSH(arena, tuning->keys, key);
     more = list[length];
     list += length + 1;
   }
-  return 0;
 }
 
-static int check_names(Arena *arena, Arguments *arguments) {
+static void check_names(Arena *arena, Arguments *arguments) {
   if (!path_is_yaml(arguments->output))
-    return usage_error(&TUNE_COMMAND, "name the target file to write with -o; it must end in .yaml");
+    usage_error("name the target file to write with -o; it must end in .yaml");
   const char *file = path_name(arguments->output);
   if (!arguments->name) arguments->name = arena_format(arena, "%.*s", (int)(strrchr(file, '.') - file), file);
-  if (target_name_is_valid(arguments->name)) return 0;
-  return usage_error(&TUNE_COMMAND, "the name '%s' " TARGET_NAME_RULE "; choose another with --name",
-                     arguments->name);
+  if (!target_name_is_valid(arguments->name))
+    usage_error("the name '%s' " TARGET_NAME_RULE "; choose another with --name", arguments->name);
 }
 
-static int parse(Job *job, int argc, char **argv, Arguments *arguments) {
-  static const struct option OPTIONS[] = {RECIPE_OPTIONS,
-                                          {"output", required_argument, NULL, 'o'},
-                                          {"name", required_argument, NULL, OPTION_NAME},
-                                          {"device", required_argument, NULL, OPTION_DEVICE},
-                                          {"keys", required_argument, NULL, OPTION_KEYS},
-                                          {"json", no_argument, NULL, OPTION_JSON},
-                                          {0}};
-  int option, status = 0;
-  while (!status && (option = next_whole_option(argc, argv, ":o:", OPTIONS)) != -1) {
-    switch (option) {
-    case 'o': arguments->output = optarg; break;
-    case OPTION_NAME: arguments->name = optarg; break;
-    case OPTION_DEVICE: arguments->tuning.device = optarg; break;
-    case OPTION_KEYS: status = take_keys(&job->arena, optarg, &arguments->tuning); break;
-    case OPTION_JSON: arguments->json = true; break;
-    default: status = take_recipe_option(&TUNE_COMMAND, job, option, argv, &arguments->request);
-    }
-  }
-  if (!status) status = take_recipe_input(&TUNE_COMMAND, argc, argv, &arguments->request);
+static void parse(int argc, char **argv, Arguments *arguments) {
+  const Option options[] = {
+      {"output", OPTION_TEXT, &arguments->output, "FILE", "the target file to write", 'o'},
+      {"name", OPTION_TEXT, &arguments->name, "N", "the variant's name; by default the file's"},
+      DEVICE_OPTION(arguments->tuning.device),
+      {"keys", OPTION_CALL, &arguments->tuning, "K,K", "tune only these keys", .take = take_keys},
+      {"json", OPTION_FLAG, &arguments->json, NULL, "also print every measurement to standard output"},
+      RECIPE_OPTIONS(arguments->request,
+                     "a variant or target file to start from; by default the first that runs"),
+      {NULL},
+  };
+  arguments->request.input = parse_with_operand(argc, argv, RECIPE_OPERAND, options);
   // The recipe's own targets may well name the file that is about to be written.
-  if (!arguments->request.targets.count) PUSH(&job->arena, arguments->request.targets, "vulkan");
-  return status ? status : check_names(&job->arena, arguments);
+  if (!arguments->request.targets.count) take_target(&arguments->request, "vulkan");
+  check_names(&command_job()->arena, arguments);
 }
 
 // A target file's base is always built in, so one that tuning started from passes its own on.
@@ -116,11 +105,11 @@ static bool check_output(const Recipe *recipe, const char *path, Error *error) {
   return output_check(job, "the target file", path, error);
 }
 
-static int run(Job *job, int argc, char **argv) {
+static int run(int argc, char **argv) {
+  Job *job = command_job();
   json_t *heats = job_keep(job, json_array());
   Arguments arguments = {.tuning = {.report = report_heat, .user = heats}, .output = ""};
-  int status = parse(job, argc, argv, &arguments);
-  if (status) return status;
+  parse(argc, argv, &arguments);
 
   Recipe recipe;
   TuneResult result = {0};
@@ -142,15 +131,6 @@ const Command TUNE_COMMAND = {
     .name = "tune",
     .summary = "Finds the fastest tile sizes for a model on this GPU, and writes a target file.",
     .usage = "SOURCE|RECIPE -o TARGET.yaml [OPTIONS]",
-    .options =
-        "Only the model's shape is read. No weights are downloaded.\n\n"
-        "  -o, --output FILE     the target file to write\n"
-        "      --name N          the variant's name (default: the file's)\n"
-        "      --target BASE     a variant or target file to start from (default: the first that runs)\n"
-        "      --device D        an index or part of a name from `ingot devices`\n"
-        "      --keys K,K        tune only these keys\n"
-        "      --json            also print every measurement to standard output\n"
-        "      --weights SOURCE, --quantization Q, --set KEY=VALUE\n"
-        "                        override the recipe, as in `ingotc compile`\n",
+    .details = "Only the model's shape is read. No weights are downloaded.",
     .run = run,
 };

@@ -9,89 +9,62 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-  OPTION_RECIPE = OPTION_OWN,
-  OPTION_SIMULATE,
-  OPTION_TEXT,
-  OPTION_REFERENCE,
-  OPTION_SAVE_REFERENCE,
-  OPTION_DEVICE,
-  OPTION_VARIANT,
-  OPTION_THREADS,
-  OPTION_JSON
-};
-
 typedef struct {
   VerifyOptions options;
   const char *recipe;
   bool simulate, json;
 } Arguments;
 
-static int check_for_simulation(const Arguments *arguments) {
+static void check_for_simulation(const Arguments *arguments) {
   const VerifyOptions *options = &arguments->options;
   if (arguments->recipe || path_ends_with(options->request.input, ".ingot"))
-    return usage_error(&VERIFY_COMMAND, "--simulate takes a recipe or a checkpoint in place of the pack");
+    usage_error("--simulate takes a recipe or a checkpoint in place of the pack");
   if (options->choice.device || options->choice.variant)
-    return usage_error(&VERIFY_COMMAND,
-                       "--simulate uses no device, so it takes neither --device nor --variant");
-  return 0;
+    usage_error("--simulate uses no device, so it takes neither --device nor --variant");
 }
 
 // The argument is the pack, and the source comes from the options.
-static int check_for_pack(Arguments *arguments) {
+static void check_for_pack(Arguments *arguments) {
   VerifyOptions *options = &arguments->options;
   RecipeRequest *request = &options->request;
   options->pack = request->input;
   request->input = arguments->recipe ? arguments->recipe : request->weights;
   if (!arguments->recipe) request->weights = NULL;
   if (path_is_yaml(options->pack) || path_is_folder(options->pack) || checkpoint_is_remote(options->pack))
-    return usage_error(&VERIFY_COMMAND, "%s is not a pack; --simulate judges a recipe or a checkpoint",
-                       options->pack);
+    usage_error("%s is not a pack; --simulate judges a recipe or a checkpoint", options->pack);
   if (request->quantization || request->targets.count)
-    return usage_error(&VERIFY_COMMAND,
-                       "--quantization and --target cannot change a pack; they need --simulate");
-  if (request->input || options->saved_reference) return 0;
-  return usage_error(&VERIFY_COMMAND,
-                     "name what to compare the pack with: --weights, --recipe or --reference");
+    usage_error("--quantization and --target cannot change a pack; they need --simulate");
+  if (!request->input && !options->saved_reference)
+    usage_error("name what to compare the pack with: --weights, --recipe or --reference");
 }
 
-static int parse(Job *job, int argc, char **argv, Arguments *arguments) {
-  static const struct option OPTIONS[] = {RECIPE_OPTIONS,
-                                          {"recipe", required_argument, NULL, OPTION_RECIPE},
-                                          {"simulate", no_argument, NULL, OPTION_SIMULATE},
-                                          {"text", required_argument, NULL, OPTION_TEXT},
-                                          {"reference", required_argument, NULL, OPTION_REFERENCE},
-                                          {"save-reference", required_argument, NULL, OPTION_SAVE_REFERENCE},
-                                          {"device", required_argument, NULL, OPTION_DEVICE},
-                                          {"variant", required_argument, NULL, OPTION_VARIANT},
-                                          {"threads", required_argument, NULL, OPTION_THREADS},
-                                          {"json", no_argument, NULL, OPTION_JSON},
-                                          {0}};
-  const Command *command = &VERIFY_COMMAND;
+static void parse(int argc, char **argv, Arguments *arguments) {
   VerifyOptions *options = &arguments->options;
-  int option, status = 0;
-  while (!status && (option = next_whole_option(argc, argv, ":", OPTIONS)) != -1) {
-    switch (option) {
-    case OPTION_RECIPE: arguments->recipe = optarg; break;
-    case OPTION_SIMULATE: arguments->simulate = true; break;
-    case OPTION_TEXT: options->text = optarg; break;
-    case OPTION_REFERENCE: options->saved_reference = optarg; break;
-    case OPTION_SAVE_REFERENCE: options->save_reference = optarg; break;
-    case OPTION_DEVICE: options->choice.device = optarg; break;
-    case OPTION_VARIANT: options->choice.variant = optarg; break;
-    case OPTION_THREADS:
-      status = take_count(command, "--threads", optarg, MAX_THREADS, &options->threads);
-      break;
-    case OPTION_JSON: arguments->json = true; break;
-    default: status = take_recipe_option(command, job, option, argv, &options->request);
-    }
-  }
-  const char *operand = arguments->simulate ? "a recipe or a checkpoint" : "a pack";
-  if (!status) status = take_operand(command, argc, argv, operand, &options->request.input);
-  if (status) return status;
+  const Option table[] = {
+      {"recipe", OPTION_TEXT, &arguments->recipe, "RECIPE",
+       "the recipe that the pack was made from; its `verify` overrides the pack's"},
+      RECIPE_OPTIONS(options->request, NULL),
+      {"text", OPTION_TEXT, &options->text, "FILE",
+       "the text for KL divergence, top-1 agreement and perplexity"},
+      {"save-reference", OPTION_TEXT, &options->save_reference, "FILE", "keep the source's answers"},
+      {"reference", OPTION_TEXT, &options->saved_reference, "FILE",
+       "use kept answers; the source is then optional"},
+      {"simulate", OPTION_FLAG, &arguments->simulate, NULL,
+       "judge a recipe's weights on the CPU, with no pack and no GPU"},
+      DEVICE_OPTION(options->choice.device),
+      {"variant", OPTION_TEXT, &options->choice.variant, "V", "the variant to run"},
+      THREADS_OPTION(options->threads),
+      {"json", OPTION_FLAG, &arguments->json, NULL, "print one object instead of a table"},
+      {NULL},
+  };
+  options->request.input =
+      parse_with_operand(argc, argv, "a pack, or with --simulate " RECIPE_OPERAND, table);
   if (options->saved_reference && options->save_reference)
-    return usage_error(command, "give --reference or --save-reference, not both");
-  return arguments->simulate ? check_for_simulation(arguments) : check_for_pack(arguments);
+    usage_error("give --reference or --save-reference, not both");
+  if (arguments->simulate)
+    check_for_simulation(arguments);
+  else
+    check_for_pack(arguments);
 }
 
 static void print_table(json_t *report) {
@@ -113,10 +86,10 @@ static void print_table(json_t *report) {
     printf("variant %s on %s\n", text_at(report, "variant"), text_at(report, "device"));
 }
 
-static int run(Job *job, int argc, char **argv) {
+static int run(int argc, char **argv) {
+  Job *job = command_job();
   Arguments arguments = {.options.threads = available_cores()};
-  int status = parse(job, argc, argv, &arguments);
-  if (status) return status;
+  parse(argc, argv, &arguments);
 
   json_t *report = job_keep(job, json_object());
   Error error;
@@ -130,20 +103,8 @@ const Command VERIFY_COMMAND = {
     .name = "verify",
     .summary = "Checks that a pack answers as its source weights do.",
     .usage = "PACK --weights SOURCE [OPTIONS]\n       ingotc verify RECIPE|SOURCE --simulate [OPTIONS]",
-    .options =
+    .details =
         "The source runs on the CPU in f32. Prompts and thresholds come from the recipe's `verify`, which\n"
-        "the pack carries. The exit status is 1 if a gate fails.\n\n"
-        "      --weights SOURCE       the checkpoint that the pack was made from\n"
-        "      --recipe RECIPE        a recipe that names the source; its `verify` overrides the pack's\n"
-        "      --set KEY=VALUE        a key of the recipe, such as verify.max_kl=0.2; repeatable\n"
-        "      --text FILE            the text for KL divergence, top-1 agreement and perplexity\n"
-        "      --save-reference FILE  keep the source's answers\n"
-        "      --reference FILE       use kept answers; the source is then optional\n"
-        "      --simulate             judge a recipe's weights on the CPU, with no pack and no GPU\n"
-        "      --quantization Q       with --simulate, in place of the recipe's\n"
-        "      --device D             an index or part of a name from `ingot devices`\n"
-        "      --variant V            the variant to run\n"
-        "      --threads N            default: one for each core; the result does not depend on it\n"
-        "      --json                 print one object instead of a table\n",
+        "the pack carries. The exit status is 1 if a gate fails.",
     .run = run,
 };

@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 
 #define LOGITS_BOUND 0.01
 #define CHECKED_TOP_P 0.3F
@@ -147,10 +146,4 @@ bool measure_time(ingot_session *session, const Specimen *specimen, Measure meas
   bool done = do_work(session, specimen, measure, error);
   *seconds = seconds_now() - start;
   return done;
-}
-
-double seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }

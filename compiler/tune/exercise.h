@@ -3,6 +3,7 @@
 
 #include "compiler/tune/specimen.h"
 #include "compiler/tune/sweeps.h"
+#include "runtime/common/clock.h"
 
 #include <ingot.h>
 
@@ -19,5 +20,3 @@ bool exercise_check(ingot_session *session, const Specimen *specimen, Error *err
 const char *measure_name(Arena *arena, Measure measure);
 bool measure_time(ingot_session *session, const Specimen *specimen, Measure measure, double *seconds,
                   Error *error);
-
-double seconds_now(void);

@@ -1,6 +1,11 @@
 // Times the public API by the wall clock: random tokens, an emptied cache, the median after one warm-up.
 #include "runtime/cli/bench.h"
 
+#include "runtime/cli/json_output.h"
+#include "runtime/cli/model_flags.h"
+#include "runtime/cli/packs.h"
+#include "runtime/cli/sampling_flags.h"
+
 #include <string.h>
 
 typedef enum { PREFILL, DECODE, VERIFY } Work;
@@ -195,7 +200,7 @@ int command_bench(int argc, char **argv) {
       MODEL_OPTIONS(model),
       {NULL},
   };
-  const char *path = parse_options(argc, argv, true, options);
+  const char *path = parse_with_operand(argc, argv, "a pack", options);
   if (repeats.value < 1 || repeats.value > REPEAT_LIMIT)
     die(EXIT_USAGE, "--repeats must be from 1 to %d", REPEAT_LIMIT);
   if (!profile) check_keys(bench.only);

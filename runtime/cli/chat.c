@@ -1,6 +1,11 @@
+#include "runtime/cli/interrupt.h"
+#include "runtime/cli/json_output.h"
 #include "runtime/cli/lines.h"
+#include "runtime/cli/model_flags.h"
 #include "runtime/cli/overwrite.h"
+#include "runtime/cli/packs.h"
 #include "runtime/cli/render.h"
+#include "runtime/cli/sampling_flags.h"
 #include "runtime/cli/stream.h"
 #include "runtime/common/staged.h"
 #include "runtime/common/text.h"
@@ -219,7 +224,7 @@ int command_chat(int argc, char **argv) {
       MODEL_OPTIONS(model),
       {NULL},
   };
-  conversation.pack_name = parse_options(argc, argv, true, options);
+  conversation.pack_name = parse_with_operand(argc, argv, "a pack", options);
   conversation.overflow = parse_overflow(overflow);
   conversation.keys = json_as_text(thinking_keys(&thinking));
   conversation.pack = open_pack(conversation.pack_name, model.verbose);

@@ -2,6 +2,9 @@
 #include "runtime/cli/cli.h"
 #include "runtime/cli/fields.h"
 #include "runtime/cli/input.h"
+#include "runtime/cli/json_output.h"
+#include "runtime/cli/model_flags.h"
+#include "runtime/cli/packs.h"
 #include "runtime/cli/questions.h"
 #include "runtime/cli/render.h"
 
@@ -193,7 +196,7 @@ int command_decide(int argc, char **argv) {
       MODEL_OPTIONS(flags.model),
       {NULL},
   };
-  const char *path = parse_options(argc, argv, true, options);
+  const char *path = parse_with_operand(argc, argv, "a pack", options);
   check_flags(&flags);
   ingot_pack *pack = open_pack(path, flags.model.verbose);
   require_template(pack);

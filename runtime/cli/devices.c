@@ -1,4 +1,7 @@
+#include "runtime/cli/devices.h"
+
 #include "runtime/cli/cli.h"
+#include "runtime/cli/json_output.h"
 
 #define DEVICE_FORMAT "{si ss ss sI si ss ss}"
 
@@ -32,8 +35,7 @@ void append_device(void *list, const ingot_device_info *device) {
 
 int command_devices(int argc, char **argv) {
   bool json = false;
-  parse_options(argc, argv, false,
-                (Option[]){{"json", OPTION_FLAG, &json, NULL, "print a JSON array"}, {NULL}});
+  parse_options(argc, argv, (Option[]){{"json", OPTION_FLAG, &json, NULL, "print a JSON array"}, {NULL}});
   json_t *list = json_array();
   ingot_error error;
   check(ingot_list_devices(append_device, list, &error), &error);

@@ -1,4 +1,6 @@
 #include "runtime/cli/cli.h"
+#include "runtime/cli/json_output.h"
+#include "runtime/cli/packs.h"
 
 static uint64_t session_bytes(const ingot_variant_info *variant, uint32_t context) {
   return variant->session_bytes + variant->bytes_per_position * context;
@@ -81,7 +83,7 @@ int command_inspect(int argc, char **argv) {
       {"json", OPTION_FLAG, &json, NULL, "print a JSON object"},
       {NULL},
   };
-  ingot_pack *pack = open_pack(parse_options(argc, argv, true, options), false);
+  ingot_pack *pack = open_pack(parse_with_operand(argc, argv, "a pack", options), false);
   uint32_t context = ingot_pack_describe(pack)->context;
   if (wanted.is_set && (wanted.value == 0 || wanted.value > context))
     die(EXIT_USAGE, "--context must be from 1 to the pack's %u", context);

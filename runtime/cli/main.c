@@ -1,63 +1,27 @@
 #include "runtime/cli/cli.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
-
-static const struct Command {
-  const char *name;
-  int (*run)(int argc, char **argv);
-  const char *summary;
-} COMMANDS[] = {
-    {"run", command_run, "Stream one reply to a prompt"},
-    {"chat", command_chat, "Hold a conversation, a message on each line"},
-    {"serve", command_serve, "Answer OpenAI API requests over HTTP"},
-    {"decide", command_decide, "Answer a question about some evidence, with probabilities"},
-    {"render", command_render, "Turn an OpenAI chat request on standard input into the prompt's text"},
-    {"score", command_score, "Save the logits that follow each of some tokens"},
-    {"tokenize", command_tokenize, "Turn standard input into a JSON array of token ids"},
-    {"bench", command_bench, "Measure the pack's speed on this device"},
-    {"inspect", command_inspect, "Describe a pack, its variants and the memory they need"},
-    {"devices", command_devices, "List the devices, best first"},
-    {"pull", command_pull, "Download a pack and print its path; other commands then take its name"},
-    {"doctor", command_doctor, "Test each of a pack's variants on this machine, and report"},
-    {NULL},
+static const Command *const COMMANDS[] = {
+    &(Command){"run", command_run, "PACK [OPTIONS]", "Streams one reply to a prompt."},
+    &(Command){"chat", command_chat, "PACK [OPTIONS]", "Holds a conversation, a message on each line."},
+    &(Command){"serve", command_serve, "PACK [OPTIONS]", "Answers OpenAI API requests over HTTP."},
+    &(Command){"decide", command_decide, "PACK [OPTIONS]",
+               "Answers a question about some evidence, with probabilities."},
+    &(Command){"render", command_render, "PACK [OPTIONS]",
+               "Turns an OpenAI chat request on standard input into the prompt's text."},
+    &(Command){"score", command_score, "PACK [OPTIONS]", "Saves the logits that follow each of some tokens."},
+    &(Command){"tokenize", command_tokenize, "PACK", "Turns standard input into a JSON array of token ids."},
+    &(Command){"bench", command_bench, "PACK [OPTIONS]", "Measures the pack's speed on this device."},
+    &(Command){"inspect", command_inspect, "PACK [OPTIONS]",
+               "Describes a pack, its variants and the memory they need."},
+    &(Command){"devices", command_devices, "[OPTIONS]", "Lists the devices, best first."},
+    &(Command){"pull", command_pull, "NAME|URL|hf:ORG/NAME[/FILE.ingot][@REVISION] [OPTIONS]",
+               "Downloads a pack and prints its path; other commands then take its name."},
+    &(Command){"doctor", command_doctor, "PACK [OPTIONS]",
+               "Tests each of a pack's variants on this machine, and reports."},
+    NULL,
 };
 
-static const struct Command *find_command(const char *name) {
-  const struct Command *command = COMMANDS;
-  while (command->name && strcmp(command->name, name) != 0) command++;
-  return command;
-}
-
-const char *command_summary(const char *name) { return find_command(name)->summary; }
-
-static void print_usage(FILE *file) {
-  (void)fputs("usage: ingot COMMAND [PACK] [options]\n\n", file);
-  for (const struct Command *command = COMMANDS; command->name; command++)
-    (void)fprintf(file, "  %-10s%s\n", command->name, command->summary);
-  (void)fputs("\n`ingot COMMAND --help` lists a command's options. `ingotc` makes packs.\n", file);
-}
-
 int main(int argc, char **argv) {
-  // With standard input closed, the pack would be opened in its place.
-  if (fcntl(STDIN_FILENO, F_GETFD) < 0) open("/dev/null", O_RDONLY);
-  if (argc < 2) {
-    print_usage(stderr);
-    return EXIT_USAGE;
-  }
-  const char *name = argv[1];
-  int status = EXIT_SUCCESS;
-  if (strcmp(name, "help") == 0 && argc > 2 && find_command(argv[2])->name)
-    status = find_command(argv[2])->run(2, (char *[]){argv[2], "--help", NULL});
-  else if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
-    print_usage(stdout);
-  else if (strcmp(name, "--version") == 0)
-    printf("ingot %s\n", ingot_version());
-  else if (find_command(name)->name)
-    status = find_command(name)->run(argc - 1, argv + 1);
-  else
-    die(EXIT_USAGE, "unknown command '%s'; see `ingot --help`", name);
-  flush_output();
-  return status;
+  return program_run(&(Program){"ingot", "Runs the packs that `ingotc` makes.", "ingot: ", COMMANDS}, argc,
+                     argv);
 }

@@ -1,6 +1,7 @@
 #include "runtime/cli/overwrite.h"
 
 #include "runtime/cli/cli.h"
+#include "runtime/cli/packs.h"
 #include "runtime/common/stamp.h"
 #include "runtime/fetch/manifest.h"
 

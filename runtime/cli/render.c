@@ -2,6 +2,8 @@
 
 #include "runtime/cli/cli.h"
 #include "runtime/cli/input.h"
+#include "runtime/cli/json_output.h"
+#include "runtime/cli/packs.h"
 
 void require_template(const ingot_pack *pack) {
   if (!ingot_pack_describe(pack)->has_template)
@@ -25,7 +27,7 @@ int command_render(int argc, char **argv) {
       {"ids", OPTION_FLAG, &ids, NULL, "print the prompt's token ids as a JSON array, not its text"},
       {NULL},
   };
-  ingot_pack *pack = open_pack(parse_options(argc, argv, true, options), false);
+  ingot_pack *pack = open_pack(parse_with_operand(argc, argv, "a pack", options), false);
   require_template(pack);
   size_t size;
   char *json = read_input(&size);

@@ -1,7 +1,12 @@
 #include "runtime/cli/input.h"
+#include "runtime/cli/interrupt.h"
+#include "runtime/cli/json_output.h"
+#include "runtime/cli/model_flags.h"
 #include "runtime/cli/npy.h"
 #include "runtime/cli/overwrite.h"
+#include "runtime/cli/packs.h"
 #include "runtime/cli/run_request.h"
+#include "runtime/cli/sampling_flags.h"
 
 #include <signal.h>
 #include <string.h>
@@ -38,7 +43,7 @@ static const char *read_flags(int argc, char **argv, RunFlags *flags) {
       MODEL_OPTIONS(flags->model),
       {NULL},
   };
-  const char *path = parse_options(argc, argv, true, options);
+  const char *path = parse_with_operand(argc, argv, "a pack", options);
   if (flags->tokens && flags->prompt) die(EXIT_USAGE, "give --prompt or --tokens, not both");
   flags->raw |= flags->tokens != NULL;
   if (flags->raw && flags->system)

@@ -1,6 +1,7 @@
 #include "runtime/cli/run_request.h"
 
 #include "runtime/cli/input.h"
+#include "runtime/cli/json_output.h"
 #include "runtime/cli/render.h"
 #include "runtime/common/text.h"
 

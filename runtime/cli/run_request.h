@@ -1,6 +1,8 @@
 // From the flags and the input of `ingot run` to its request.
 #pragma once
 
+#include "runtime/cli/model_flags.h"
+#include "runtime/cli/sampling_flags.h"
 #include "runtime/cli/stream.h"
 
 typedef struct {

@@ -1,7 +1,9 @@
 #include "runtime/cli/cli.h"
 #include "runtime/cli/input.h"
+#include "runtime/cli/model_flags.h"
 #include "runtime/cli/npy.h"
 #include "runtime/cli/overwrite.h"
+#include "runtime/cli/packs.h"
 
 // Asks for one step's rows at a time, so that memory does not grow with the text.
 static void save_scores(ingot_session *session, const uint32_t *tokens, size_t count, size_t prefix,
@@ -35,7 +37,7 @@ int command_score(int argc, char **argv) {
       MODEL_OPTIONS(model),
       {NULL},
   };
-  const char *path = parse_options(argc, argv, true, options);
+  const char *path = parse_with_operand(argc, argv, "a pack", options);
   if (!ids || !logits) die(EXIT_USAGE, "score needs --tokens and --logits");
   refuse_to_overwrite(logits, path, NULL);
   size_t count;

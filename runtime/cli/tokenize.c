@@ -1,8 +1,9 @@
 #include "runtime/cli/cli.h"
 #include "runtime/cli/input.h"
+#include "runtime/cli/packs.h"
 
 int command_tokenize(int argc, char **argv) {
-  ingot_pack *pack = open_pack(parse_options(argc, argv, true, (Option[]){{NULL}}), false);
+  ingot_pack *pack = open_pack(parse_with_operand(argc, argv, "a pack", (Option[]){{NULL}}), false);
   size_t size;
   char *text = read_input_verbatim(&size);
   uint32_t *tokens;

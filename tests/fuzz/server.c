@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-const char *command_summary(const char *name) { return name; }
-
 static Server *open_server(void) {
   static Server server = {"model", "key", .checks_host = true};
   if (server.pack) return &server;

@@ -1,8 +1,12 @@
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for strcasestr
 
+#include "runtime/cli/devices.h"
 #include "runtime/cli/doctor/isolate.h"
 #include "runtime/cli/doctor/report.h"
 #include "runtime/cli/doctor/trial.h"
+#include "runtime/cli/json_output.h"
+#include "runtime/cli/model_flags.h"
+#include "runtime/cli/packs.h"
 #include "runtime/fetch/digest.h"
 
 #include <string.h>
@@ -205,7 +209,7 @@ int command_doctor(int argc, char **argv) {
       {"json", OPTION_FLAG, &json, NULL, "print a JSON object"},
       {NULL},
   };
-  const char *path = find_pack(parse_options(argc, argv, true, options));
+  const char *path = find_pack(parse_with_operand(argc, argv, "a pack", options));
   if (!timeout.value) die(EXIT_USAGE, "--timeout must be at least 1");
   doctor.seconds = (unsigned)timeout.value;
   ingot_pack *pack = open_pack(path, false);

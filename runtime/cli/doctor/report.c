@@ -1,6 +1,7 @@
 #include "runtime/cli/doctor/report.h"
 
 #include "runtime/cli/cli.h"
+#include "runtime/cli/devices.h"
 
 static const char *text(const json_t *object, const char *key) {
   const char *value = json_string_value(json_object_get(object, key));

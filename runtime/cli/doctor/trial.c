@@ -1,6 +1,7 @@
 #include "runtime/cli/doctor/trial.h"
 
 #include "runtime/cli/doctor/isolate.h"
+#include "runtime/cli/model_flags.h"
 #include "runtime/embedded/core/base.h"
 
 #include <math.h>

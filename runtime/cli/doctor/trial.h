@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cli/cli.h"
+#include "runtime/cli/model_flags.h"
 
 enum { TRIAL_PROMPTS = 3, TRIAL_STEPS = 3 };
 

@@ -1,5 +1,6 @@
 #include "runtime/cli/pull/cache.h"
 
+#include "runtime/cli/json_output.h"
 #include "runtime/common/lock.h"
 #include "runtime/common/staged.h"
 

@@ -29,6 +29,9 @@ bool origin_has_address(const Origin *origin, const Origin *other);
 char *cache_path(Path path, const char *name, const char *suffix);
 void cache_create(void);
 
+// The path of the pulled pack of that name, until the next call; or NULL.
+const char *find_pulled_pack(const char *name);
+
 // False unless the cache has that pack, and knows where it came from.
 bool cache_read_origin(const char *name, Origin *origin);
 

@@ -1,3 +1,4 @@
+#include "runtime/cli/json_output.h"
 #include "runtime/cli/pull/pull.h"
 #include "runtime/cli/pull/remote.h"
 
@@ -78,9 +79,9 @@ int command_pull(int argc, char **argv) {
       {"clear", OPTION_FLAG, &clears, NULL, "delete every pulled pack"},
       {NULL},
   };
-  request.source = parse_with_operand(argc, argv, "NAME|URL|hf:ORG/NAME[/FILE.ingot][@REVISION]", options);
+  request.source = parse_with_optional_operand(argc, argv, options);
   if (!!request.source + lists + !!unwanted + clears != 1)
-    die(EXIT_USAGE, "give one of a pack to pull, --list, --remove and --clear; see `ingot pull --help`");
+    usage_error("give one of a pack to pull, --list, --remove and --clear");
   if (!request.source && (request.sha256 || request.name || request.offline))
     die(EXIT_USAGE, "--sha256, --name and --offline go with a pack to pull");
   if (json && !lists) die(EXIT_USAGE, "--json goes with --list");

@@ -2,19 +2,17 @@
 
 #include "runtime/cli/pull/remote.h"
 #include "runtime/common/lock.h"
+#include "runtime/common/progress.h"
 #include "runtime/embedded/core/base.h"
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct {
   const PullRequest *request;
   Origin origin;
   Name name;     // in the cache; empty until a catalog has given it
   PathLock lock; // of that name
-  int percent_shown;
-  bool is_line_open;
 } Pull;
 
 static void set_name(Name name, const char *text) {
@@ -78,18 +76,8 @@ static bool use_cached(const char *name, const char *sha256) {
   return true;
 }
 
-// A terminal gets one line that changes, and a log gets a line for each quarter.
-static void show_progress(void *user, uint64_t done, uint64_t total) {
-  Pull *self = user;
-  if (total == FETCH_UNKNOWN_SIZE || !total) return;
-  bool terminal = isatty(STDERR_FILENO);
-  int percent = (int)(100 * done / total);
-  if (!terminal) percent -= percent % 25;
-  if (percent <= self->percent_shown) return;
-  self->percent_shown = percent;
-  self->is_line_open = terminal;
-  (void)fprintf(stderr, "%spulling %s: %d%% of %.0f MiB%s", terminal ? "\r" : "", self->name, percent,
-                in_mib(total), terminal ? "" : "\n");
+static void show_progress(void *label, uint64_t done, uint64_t total) {
+  if (total && total != FETCH_UNKNOWN_SIZE) progress_show(label, in_mib(done), in_mib(total), "MiB", 25);
 }
 
 static ingot_status open_as_pack(const char *path, ingot_error *error) {
@@ -122,7 +110,7 @@ static void download(Pull *self, Remote *remote) {
   if (pack->sha256 && strcmp(pack->sha256, sha256) != 0)
     die(EXIT_FAILURE, "the SHA-256 of %s is %s, not the pinned %s", fetch_public(remote->url).text,
         pack->sha256, sha256);
-  Path path;
+  Path path, label;
   cache_create();
   lock_path(&self->lock, cache_path(path, self->name, ""));
   Origin origin = claim_name(self, sha256);
@@ -130,13 +118,13 @@ static void download(Pull *self, Remote *remote) {
   FetchClient *client = &remote->hub.client;
   client->attempts = FETCH_ATTEMPTS;
   client->progress = show_progress;
-  client->user = self;
+  client->user = format_path(label, "pulling %s", self->name);
   FetchFile file = {
       remote->url,       cache_path(path, self->name, PACK_SUFFIX), sha256, pack->size, pack->pieces,
       pack->piece_count, .accept = sha256[0] ? NULL : open_as_pack};
   ingot_error error;
   ingot_status status = fetch_download(client, &file, &error);
-  if (self->is_line_open) (void)fputc('\n', stderr);
+  progress_end();
   if (status) unlock_path(&self->lock);
   check(status, &error);
 

@@ -1,5 +1,6 @@
 #include "runtime/cli/pull/remote.h"
 
+#include "runtime/cli/packs.h"
 #include "runtime/embedded/core/base.h"
 
 #include <string.h>
@@ -46,7 +47,7 @@ bool name_in_address(const char *address, Path name) {
 
 static void show_notice(void *user, const char *message) {
   (void)user;
-  (void)fprintf(stderr, "ingot: %s\n", message);
+  print_notice(message);
 }
 
 // Turns hf:ORG/NAME/PATH@REVISION into the file's URL at one commit.

@@ -13,6 +13,9 @@ typedef struct {
   ManifestPack pack;
 } Remote;
 
+// Whether it is a URL or an hf: name.
+bool is_address(const char *text);
+
 // The name of the file that an address ends in, without its suffixes. False for a folder or catalog.json.
 bool name_in_address(const char *address, Path name);
 

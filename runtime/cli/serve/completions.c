@@ -1,6 +1,7 @@
 #include "runtime/cli/serve/completions.h"
 
 #include "runtime/cli/fields.h"
+#include "runtime/cli/json_output.h"
 #include "runtime/cli/serve/order.h"
 
 // In a response that is not streamed, where each takes most of a kilobyte until the end.

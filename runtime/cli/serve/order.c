@@ -2,6 +2,7 @@
 
 #include "runtime/cli/cli.h"
 #include "runtime/cli/fields.h"
+#include "runtime/cli/sampling_flags.h"
 
 enum { DEFAULT_TEXT_TOKENS = 16 }; // as OpenAI has it
 

@@ -1,4 +1,6 @@
 // The command: its options, its socket, and the order in which the server starts and stops.
+#include "runtime/cli/model_flags.h"
+#include "runtime/cli/packs.h"
 #include "runtime/cli/serve/site.h"
 
 #include <errno.h>
@@ -163,7 +165,7 @@ int command_serve(int argc, char **argv) {
       MODEL_OPTIONS(model),
       {NULL},
   };
-  const char *path = parse_options(argc, argv, true, options);
+  const char *path = parse_with_operand(argc, argv, "a pack", options);
   check_access_flags(&server);
   if (is_web) check_web_flags(&server, &model, queue);
   server.connection_limit = in_range("queue", queue, 0, MAX_QUEUE) + SPARE_CONNECTIONS;

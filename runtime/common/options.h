@@ -12,6 +12,9 @@ typedef enum {
   OPTION_COUNT,   // Count, of 32 bits
   OPTION_COUNT64, // Count
   OPTION_NUMBER,  // Number
+  OPTION_INTEGER, // uint32_t, from `least` to `most`
+  OPTION_REAL,    // double, likewise
+  OPTION_CALL,    // whatever `take` takes
 } OptionType;
 
 typedef struct {
@@ -35,16 +38,18 @@ typedef struct {
   OptionType type;
   void *value;
   const char *placeholder; // NULL for a flag
-  const char *help;
-  char letter; // or 0
+  const char *help;        // NULL keeps it out of --help
+  char letter;             // or 0
+  double least, most;
+  void (*take)(void *value, const char *text);
 } Option;
 
-// Reads a command's arguments, of which argv[0] is its name, and returns its PACK if it takes one. Ends the
-// process for --help or wrong usage.
-const char *parse_options(int argc, char **argv, bool takes_pack, const Option *options);
-
-// The same for an operand that may be left out. `operand` is what --help calls it.
-const char *parse_with_operand(int argc, char **argv, const char *operand, const Option *options);
+// Each reads a command's arguments, of which argv[0] is its name, and ends the process for --help or wrong
+// usage. `what` names the one operand for a message, such as "a pack". The caller frees a list's items.
+void parse_options(int argc, char **argv, const Option *options);
+const char *parse_with_operand(int argc, char **argv, const char *what, const Option *options);
+const char *parse_with_optional_operand(int argc, char **argv, const Option *options);
+Texts parse_with_operands(int argc, char **argv, const Option *options);
 
 // Reads a whole number of at most `most` from the start of `*text`, and moves past it.
 bool take_count(const char **text, uint64_t most, uint64_t *value);

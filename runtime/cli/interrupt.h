@@ -1,0 +1,7 @@
+// What Ctrl-C does during a reply.
+#pragma once
+
+#include "ingot.h"
+
+// Until it is called with NULL, Ctrl-C cancels this session's reply and does not end the process.
+void cancel_on_interrupt(ingot_session *session);

@@ -1,0 +1,69 @@
+#include "runtime/cli/model_flags.h"
+
+#include "runtime/cli/packs.h"
+#include "runtime/common/progress.h"
+
+#include <string.h>
+#include <unistd.h>
+
+// The bar is never finished, so that it can be wiped.
+static bool show_progress(void *start, uint64_t done, uint64_t total) {
+  if (done < total && seconds_now() - *(double *)start >= 0.5)
+    progress_show("loading", in_mib(done), in_mib(total), "MiB", 100);
+  return true;
+}
+
+ingot_speculation chosen_speculation(const ingot_pack *pack, const ModelFlags *flags) {
+  static const char *const NAMES[] = {[INGOT_SPECULATE_AUTO] = "auto",
+                                      [INGOT_SPECULATE_OFF] = "off",
+                                      [INGOT_SPECULATE_NGRAM] = "ngram",
+                                      [INGOT_SPECULATE_DRAFT] = "draft"};
+  const char *name = flags->speculate ? flags->speculate : "off";
+  ingot_speculation mode = INGOT_SPECULATE_AUTO;
+  while (strcmp(name, NAMES[mode]) != 0)
+    if (mode++ == INGOT_SPECULATE_DRAFT)
+      die(EXIT_USAGE, "--speculate takes auto, off, ngram or draft, not '%s'", name);
+  if (mode == INGOT_SPECULATE_DRAFT && !ingot_pack_describe(pack)->drafter_bytes)
+    die(EXIT_FAILURE,
+        "--speculate draft needs a pack with a drafter; see `draft` in its recipe, or try ngram");
+  return mode;
+}
+
+ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
+  if (flags->context.is_set && flags->context.value == 0) die(EXIT_USAGE, "--context must be at least 1");
+  double start = seconds_now();
+  ingot_speculation mode = chosen_speculation(pack, flags);
+  ingot_model_options options = {
+      .size = sizeof options,
+      .device = flags->device,
+      .variant = flags->variant,
+      .context = (uint32_t)flags->context.value,
+      .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
+      .user = &start,
+      .drafter = ingot_pack_describe(pack)->drafter_bytes &&
+                 (mode == INGOT_SPECULATE_AUTO || mode == INGOT_SPECULATE_DRAFT),
+  };
+  ingot_model *model;
+  ingot_error error;
+  ingot_status status = ingot_model_load(pack, &options, &model, &error);
+  if (status == INGOT_ERROR_MEMORY && options.drafter && mode == INGOT_SPECULATE_AUTO) {
+    print_notice("there is no room for the drafter; trying without it");
+    options.drafter = false;
+    status = ingot_model_load(pack, &options, &model, &error);
+  }
+  progress_clear();
+  check(status, &error);
+  ingot_session *session;
+  check(ingot_session_create(model, NULL, &session, &error), &error);
+  return session;
+}
+
+void close_session(ingot_session *session) {
+  ingot_model *model = (ingot_model *)ingot_session_describe(session)->model;
+  ingot_session_free(session);
+  ingot_model_free(model);
+}
+
+const ingot_model_info *describe_model(const ingot_session *session) {
+  return ingot_model_describe(ingot_session_describe(session)->model);
+}

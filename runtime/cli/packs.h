@@ -1,0 +1,13 @@
+// From a command's operand to an open pack. A function that fails ends the process with a message.
+#pragma once
+
+#include "ingot.h"
+
+// A file of that name, or else the pulled pack's.
+const char *find_pack(const char *name);
+
+// Takes a path or a name. Notices go to standard error, and with `verbose` the rest of the log does too.
+ingot_pack *open_pack(const char *path, bool verbose);
+
+// Prints a message as the log does.
+void print_notice(const char *message);
