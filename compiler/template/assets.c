@@ -1,37 +1,12 @@
 #include "compiler/template/assets.h"
 
-#include "compiler/base/path.h"
 #include "compiler/template/reply_syntax.h"
 #include "compiler/template/stops.h"
-#include "compiler/tokenizer/tokenizer_gguf.h"
+#include "compiler/template/template_stops.h"
+#include "compiler/tokenizer/folder.h"
 #include "compiler/weights/contents.h"
-#include "compiler/weights/gguf.h"
 
 #include <string.h>
-
-static bool refuse_sentencepiece_file(const char *name, Error *error) {
-  return fail(
-      error,
-      "%s: Ingot reads tokenizer.json, not SentencePiece's tokenizer.model; name the base model's with the "
-      "recipe's `tokenizer`, or write one with transformers' AutoTokenizer and save_pretrained()",
-      name);
-}
-
-static bool find_tokenizer(Checkpoint *source, bool named, const char **path, Error *error) {
-  if (named && source->file && path_ends_with(source->file, ".model"))
-    return refuse_sentencepiece_file(source->name, error);
-  if (named && source->file)
-    return (*path = checkpoint_listed_file(source, NULL, source->file, error)) != NULL;
-  if (!checkpoint_file(source, "tokenizer.json", path, error)) return false;
-  if (*path) return true;
-  if (!named && !checkpoint_refuse_foreign(source, error)) return false;
-  if (!checkpoint_file(source, "tokenizer.model", path, error)) return false;
-  if (*path) return refuse_sentencepiece_file(source->name, error);
-  return fail(error,
-              "%s has no tokenizer.json; name one with the recipe's `tokenizer`, or set `tokenizer: none` "
-              "(--set tokenizer=none) for a pack that is driven by token ids only",
-              source->name);
-}
 
 // Rows without a token are masked, so the tokenizer already says what active_vocab_size says.
 static bool check_vocabulary(const Recipe *recipe, uint32_t token_count, Error *error) {
@@ -42,41 +17,75 @@ static bool check_vocabulary(const Recipe *recipe, uint32_t token_count, Error *
          field_fail(field, error, "is %u, but there are %u tokens", active, token_count);
 }
 
-static json_t *read_tokenizer(Checkpoint *source, bool named, const char **path, Error *error) {
-  if (source->gguf) {
-    *path = source->gguf->path;
-    json_t *json = tokenizer_from_gguf(source->gguf->metadata, error);
-    if (!json) fail_within(error, "%s", *path);
-    return json ? job_keep(source->job, json) : NULL;
-  }
-  if (!find_tokenizer(source, named, path, error)) return NULL;
-  const char *text = job_read_text(source->job, *path, error);
-  return text ? job_parse_json(source->job, *path, text, JSON_ALLOW_NUL, error) : NULL;
-}
-
-static bool compile_tokenizer(Recipe *recipe, Checkpoint *source, bool named, TextAssets *assets,
+static bool compile_tokenizer(Recipe *recipe, TokenizerFolder *folder, Names *dropped, TextAssets *assets,
                               Error *error) {
-  const char *path = NULL;
-  json_t *json = read_tokenizer(source, named, &path, error);
-  if (!json) return false;
-  if (!tokenizer_compile(&recipe->job->arena, json, &assets->tokenizer, error))
-    return fail_within(error, "%s", path);
+  if (!tokenizer_folder_read(folder, error)) return false;
+  if (!folder->json)
+    return (folder->source != &recipe->weights || checkpoint_refuse_foreign(folder->source, error)) &&
+           fail(error,
+                "%s has no tokenizer.json, tokenizer.model or vocab.json; name one with the recipe's "
+                "`tokenizer`, or set "
+                "`tokenizer: none` (--set tokenizer=none) for a pack that is driven by token ids only",
+                folder->source->name);
+  uint32_t rows = recipe->model.vocab_size;
+  *dropped = tokenizer_folder_trim(folder, rows);
+  if (!tokenizer_compile(&recipe->job->arena, folder->json, &assets->tokenizer, error))
+    return fail_within(error, "%s", folder->path);
   assets->has_tokenizer = true;
   uint32_t count = assets->tokenizer.token_count;
-  if (count > recipe->model.vocab_size)
-    return fail(error, "%s has %u tokens, but the model's vocab_size is %u", path, count,
-                recipe->model.vocab_size);
+  if (count > rows)
+    return fail(error, "%s has %zu tokens, but the model's vocab_size is %u", folder->path,
+                count + dropped->count, rows);
   return check_vocabulary(recipe, count, error);
 }
 
-// The files that accompany a tokenizer.
-static bool read_companions(Checkpoint *source, TemplateSource *files, Error *error) {
-  if (!checkpoint_json(source, "tokenizer_config.json", &files->tokenizer_config, error) ||
-      !checkpoint_json(source, "special_tokens_map.json", &files->special_tokens_map, error) ||
-      !checkpoint_file(source, "chat_template.jinja", &files->jinja_name, error))
+// A pad token is often added for training alone. One that every prompt holds would fail in transformers too.
+static bool check_dropped(Recipe *recipe, Names dropped, const TextAssets *assets, Error *error) {
+  if (!dropped.count) return true;
+  Arena *arena = &recipe->job->arena;
+  const ingot_message messages[] = {{"user", ""}, {"assistant", ""}, {"user", ""}};
+  ingot_chat_request request = {.messages = messages, .message_count = COUNT_OF(messages)};
+  const char *prompt =
+      assets->template_section.count ? template_try(arena, &assets->template_section, request) : "";
+  for (size_t i = 0; i < dropped.count; i++)
+    if (strstr(prompt, dropped.items[i]))
+      return fail(
+          error,
+          "the chat template writes the added token %.100s, which is past the model's vocab_size of %u; "
+          "the embedding was not resized for it",
+          dropped.items[i], recipe->model.vocab_size);
+  job_note(recipe->job, arena_format(arena, "added tokens past the model's vocab_size are left out: %.100s%s",
+                                     dropped.items[0], dropped.count > 1 ? " and those after it" : ""));
+  return true;
+}
+
+static bool read_template_file(Checkpoint *source, const char *name, const char **path, const char **text,
+                               Error *error) {
+  return checkpoint_file(source, name, path, error) &&
+         (!*path || (*text = job_read_text(source->job, *path, error)));
+}
+
+static void take_configured(TemplateSource *files, const json_t *config, const char *name) {
+  json_t *value = json_object_get(config, "chat_template");
+  bool is_absent = json_is_null(value) || (json_is_string(value) && !json_string_length(value));
+  files->configured = is_absent ? NULL : value;
+  files->configured_in = name;
+}
+
+// chat_template.json is where a multimodal model's processor keeps it.
+static bool read_templates(Checkpoint *source, const TokenizerSettings *settings, TemplateSource *files,
+                           Error *error) {
+  *files = (TemplateSource){.variables = tokenizer_settings_variables(settings)};
+  take_configured(files, settings->config, "tokenizer_config.json");
+  if (!read_template_file(source, "chat_template.jinja", &files->jinja_name, &files->jinja, error) ||
+      !read_template_file(source, "additional_chat_templates/tool_use.jinja", &files->tool_use_name,
+                          &files->tool_use, error))
     return false;
-  if (files->jinja_name) files->jinja = job_read_text(source->job, files->jinja_name, error);
-  return !files->jinja_name || files->jinja;
+  if (files->jinja || files->configured) return true;
+  json_t *processor;
+  if (!checkpoint_json(source, "chat_template.json", &processor, error)) return false;
+  take_configured(files, processor, "chat_template.json");
+  return true;
 }
 
 static bool compile_one_template(Recipe *recipe, const TemplateSource *source, TextAssets *assets,
@@ -126,6 +135,7 @@ static bool compile_template(Recipe *recipe, TemplateSource source, TextAssets *
                 cause.message);
   }
   if (!field_string(own, &source.jinja, error)) return false;
+  source.tool_use = NULL;
   source.jinja_name = arena_format(&recipe->job->arena, "%s: chat_template", field_place(own));
   if (recipe_names_file(own)) {
     source.jinja_name = recipe_path(recipe, own, source.jinja);
@@ -141,15 +151,25 @@ static bool compile_from(Recipe *recipe, Checkpoint *named, TextAssets *assets, 
   Checkpoint *adapter = recipe->adapter ? &recipe->adapter->files : NULL;
   Checkpoint *sources[] = {named, adapter, &recipe->weights};
   bool in_adapter = false;
-  if (adapter && !checkpoint_has(adapter, "tokenizer.json", &in_adapter, error)) return false;
+  if (adapter && !tokenizer_folder_exists(adapter, &in_adapter, error)) return false;
   Checkpoint *own = in_adapter ? adapter : &recipe->weights;
-  if (!compile_tokenizer(recipe, named ? named : own, named != NULL, assets, error)) return false;
+  TokenizerFolder folder = {named ? named : own, named ? named->file : NULL, recipe->model.model_type};
+  Names dropped = {0};
+  if (!compile_tokenizer(recipe, &folder, &dropped, assets, error)) return false;
   TemplateSource files = {0};
-  for (size_t i = 0; i < COUNT_OF(sources) && !files.tokenizer_config && !files.jinja; i++)
-    if (sources[i] && !read_companions(sources[i], &files, error)) return false;
-  assets->tokenizer_config = files.tokenizer_config;
-  assets->special_tokens_map = files.special_tokens_map;
-  if (!compile_template(recipe, files, assets, error)) return false;
+  TokenizerSettings settings = {0};
+  for (size_t i = 0; i < COUNT_OF(sources) && !settings.config && !files.jinja && !files.configured; i++) {
+    if (!sources[i]) continue;
+    settings = folder.settings;
+    if ((sources[i] != folder.source &&
+         !tokenizer_settings_read(sources[i], folder.model_type, &settings, error)) ||
+        !read_templates(sources[i], &settings, &files, error))
+      return false;
+  }
+  assets->tokenizer_config = settings.config;
+  assets->special_tokens_map = settings.special_tokens_map;
+  if (!compile_template(recipe, files, assets, error) || !check_dropped(recipe, dropped, assets, error))
+    return false;
   if (!assets->template_section.count && !field_is_set(field_get(recipe->root, "chat_template")))
     job_note(recipe->job, "the model has no chat template, so the pack takes raw prompts only (--raw)");
   return true;

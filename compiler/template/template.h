@@ -3,17 +3,20 @@
 
 #include "compiler/tokenizer/tokenizer.h"
 
-// Where a template may come from. Any member may be NULL. The first of `conv_template`, `jinja` and the
-// "chat_template" of `tokenizer_config` that is present is the one compiled.
+// Where a template may come from. Any member may be NULL. The first of `conv_template`, `jinja` and
+// `configured` that is present is the one compiled.
 typedef struct {
   json_t *conv_template; // a full object, a known name, or an object with a known name and overrides
 
   const char *jinja;      // the text of chat_template.jinja, or of the recipe's own template
   const char *jinja_name; // what errors call that text
 
-  // The files of these names. They also give Jinja its bos_token, eos_token and the like.
-  json_t *tokenizer_config;
-  json_t *special_tokens_map;
+  const char *tool_use, *tool_use_name; // likewise, for requests with tools
+
+  json_t *configured;        // the "chat_template" of a JSON file
+  const char *configured_in; // that file's name
+
+  json_t *variables; // bos_token, eos_token and the like
 } TemplateSource;
 
 typedef struct {

@@ -66,6 +66,7 @@ static bool read_post_processor(TokenizerBuilder *builder, json_t *processor, Id
 // `truncation` and `padding` are not read: they shape batches for training, and a prompt is never cut.
 bool tokenizer_compile(Arena *arena, json_t *json, Tokenizer *tokenizer, Error *error) {
   TokenizerBuilder builder = {arena, error};
+  builder.splits_special = json_is_true(json_object_get(json, "split_special_tokens"));
   Ids prefix = {0};
   Bytes section = {0};
   json_t *model = json_object_get(json, "model");

@@ -86,6 +86,7 @@ static void add_stage(TokenizerBuilder *builder, AddedTokens all, bool normalize
   unsigned options = 0;
   for (size_t i = 0; i < all.count; i++) {
     if (all.items[i].normalized != normalized || !all.items[i].size) continue;
+    if (builder->splits_special && builder->tokens.items[all.items[i].id].special) continue;
     PUSH(builder->arena, tokens, all.items[i]);
     options |= all.items[i].options;
   }

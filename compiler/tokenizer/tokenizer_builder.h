@@ -26,6 +26,7 @@ typedef struct {
   Arena *arena;
   Error *error;
   bool is_byte_level;
+  bool splits_special; // special tokens are not looked for in text
   TokenizerDecoder decoder;
   TextTokenizer normalizer; // its ids are the bytes of the normalized text
   LIST(Token) tokens;       // by id

@@ -1,47 +1,14 @@
 #include "compiler/tokenizer/tokenizer_gguf.h"
 
-#include "compiler/base/arena.h"
+#include "compiler/base/path.h"
+#include "compiler/tokenizer/families.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define KEY "tokenizer.ggml."
-#define SPACE_MARK "\xe2\x96\x81"
-
-enum { TYPE_NORMAL = 1, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
+#define KEY GGUF_TOKENIZER
 
 enum { MAX_PIECE_SIZE = 1024 }; // finding a piece's merges takes the square of its size
-
-#define SPACES "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-#define WORDS_AND(digits)                                                                                    \
-  "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits                                       \
-  "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*" SPACES
-#define GPT2_WORDS "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-#define LEAD "[^\\r\\n\\p{L}\\p{N}]?"
-#define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
-#define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
-#define CASED_WORDS                                                                                          \
-  LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\p{N}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*" SPACES
-
-// A byte-level file has only a name for everything but its vocabulary and merges.
-typedef struct {
-  const char *names[3];
-  const char *splits[4];
-  bool ignores_merges, adds_bos, composes, splits_digits;
-} Family;
-
-static const Family FAMILIES[] = {
-    {{"default"}, {"[\\p{P}$+<=>^~|]+", GPT2_WORDS, "\\p{N}+", "[0-9]{3}"}},
-    {{"gpt-2"}, {GPT2_WORDS}},
-    {{"llama-bpe", "llama3", "llama-v3"},
-     {WORDS_AND("\\p{N}{1,3}")},
-     .ignores_merges = true,
-     .adds_bos = true},
-    {{"minicpm5"}, {"\\p{N}{1,3}", WORDS_AND("\\p{N}+")}, .ignores_merges = true},
-    {{"qwen2", "deepseek-r1-qwen"}, {WORDS_AND("\\p{N}")}, .composes = true},
-    {{"smollm"}, {GPT2_WORDS}, .splits_digits = true},
-    {{"tekken"}, {CASED_WORDS}, .ignores_merges = true, .adds_bos = true},
-};
 
 typedef struct {
   Arena arena;
@@ -50,8 +17,43 @@ typedef struct {
   json_t *root, *model, *vocab;
 } Converter;
 
+static bool is_among(const char *text, const char *const *list) {
+  while (*list && strcmp(*list, text)) list++;
+  return *list;
+}
+
+static bool is_named_by_key(const Converter *converter, size_t id) {
+  static const char *const KEYS[] = {KEY "bos_token_id", KEY "eos_token_id", KEY "eot_token_id",
+                                     KEY "eom_token_id"};
+  for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
+    const json_t *value = json_object_get(converter->metadata, KEYS[i]);
+    if (json_is_integer(value) && json_integer_value(value) == (json_int_t)id) return true;
+  }
+  return false;
+}
+
+// Converters have often typed the tokens that frame a turn as text.
 static json_int_t token_type(const Converter *converter, size_t id) {
-  return converter->types ? json_integer_value(json_array_get(converter->types, id)) : TYPE_NORMAL;
+  static const char *const FRAMES[] = {
+      "<|im_start|>",  "<|im_end|>",      "<|eot_id|>",      "<|eom_id|>",    "<|end|>",
+      "<|endoftext|>", "<|end_of_text|>", "<start_of_turn>", "<end_of_turn>", NULL};
+  json_int_t type =
+      converter->types ? json_integer_value(json_array_get(converter->types, id)) : PIECE_NORMAL;
+  const char *text = json_string_value(json_array_get(converter->tokens, id));
+  bool is_bracketed =
+      text && strlen(text) > 2 && strchr("<[", text[0]) && strchr(">]", text[strlen(text) - 1]);
+  if (!is_bracketed || (type != PIECE_NORMAL && type != PIECE_USER_DEFINED)) return type;
+  const char *template = json_string_value(json_object_get(converter->metadata, "tokenizer.chat_template"));
+  bool is_in_template = type == PIECE_NORMAL && starts_with(text, "<|") && template && strstr(template, text);
+  return is_in_template || is_among(text, FRAMES) || is_named_by_key(converter, id) ? PIECE_CONTROL : type;
+}
+
+// Phi-3's added tokens take the white space after them, which GGUF cannot say.
+static bool strips_right(const Converter *converter, const char *text) {
+  const char *architecture = json_string_value(json_object_get(converter->metadata, "general.architecture"));
+  return architecture && !strcmp(architecture, "phi3") &&
+         json_object_get(converter->metadata, KEY "scores") &&
+         !is_among(text, (const char *[]){"<unk>", "<s>", "<|endoftext|>", NULL});
 }
 
 static bool read_flag(const Converter *converter, const char *key, bool otherwise) {
@@ -71,55 +73,32 @@ static bool convert_tokens(Converter *converter) {
     json_t *token = json_array_get(converter->tokens, id);
     const char *text = json_string_value(token);
     json_int_t type = token_type(converter, id);
-    if (type == TYPE_UNUSED) continue;
+    if (type == PIECE_UNUSED) continue;
     if (!text || strlen(text) != json_string_length(token) ||
         json_object_set_new(converter->vocab, text, json_integer((json_int_t)id)))
       return fail(converter->error, "token %zu is not UTF-8 text without a NUL", id);
-    if (type == TYPE_UNKNOWN || type == TYPE_CONTROL || type == TYPE_USER_DEFINED)
+    if (type == PIECE_UNKNOWN || type == PIECE_CONTROL || type == PIECE_USER_DEFINED)
       json_array_append_new(added,
-                            json_pack("{sO sb}", "content", token, "special", type != TYPE_USER_DEFINED));
+                            json_pack("{sO sb sb}", "content", token, "special", type != PIECE_USER_DEFINED,
+                                      "rstrip", strips_right(converter, text)));
   }
   return true;
 }
 
 static void convert_bos(Converter *converter, bool by_default) {
   const json_t *id = json_object_get(converter->metadata, KEY "bos_token_id");
-  if (!id || !read_flag(converter, KEY "add_bos_token", by_default)) return;
-  json_t *processor =
-      json_pack("{ss s[{s{ss}} {s{}}] s{s{s[O]}}}", "type", "TemplateProcessing", "single", "SpecialToken",
-                "id", KEY "bos_token_id", "Sequence", "special_tokens", KEY "bos_token_id", "ids", id);
-  json_object_set_new(converter->root, "post_processor", processor);
-}
-
-static const Family *find_family(Converter *converter) {
-  const char *name = json_string_value(json_object_get(converter->metadata, KEY "pre")), *known = NULL;
-  for (const Family *family = FAMILIES; family < FAMILIES + COUNT_OF(FAMILIES); family++) {
-    for (size_t i = 0; name && i < COUNT_OF(family->names) && family->names[i]; i++)
-      if (!strcmp(family->names[i], name)) return family;
-    known = known ? arena_format(&converter->arena, "%s, %s", known, family->names[0]) : family->names[0];
-  }
-  if (name)
-    fail(converter->error, KEY "pre is \"%.60s\", which is not supported, only %s", name, known);
-  else
-    fail(converter->error, KEY "pre is missing, so nothing says how text is cut into words");
-  return NULL;
+  if (id && read_flag(converter, KEY "add_bos_token", by_default)) tokenizer_use_prefix(converter->root, id);
 }
 
 static bool convert_byte_level(Converter *converter) {
-  const Family *family = find_family(converter);
-  if (!family) return false;
-  json_t *steps = json_array();
-  if (family->splits_digits)
-    json_array_append_new(steps, json_pack("{ss sb}", "type", "Digits", "individual_digits", true));
-  for (size_t i = 0; i < COUNT_OF(family->splits) && family->splits[i]; i++)
-    json_array_append_new(steps, json_pack("{ss ss s{ss}}", "type", "Split", "behavior", "Isolated",
-                                           "pattern", "Regex", family->splits[i]));
-  json_array_append_new(steps, json_pack("{ss sb}", "type", "ByteLevel", "use_regex", false));
-  json_object_set_new(converter->root, "pre_tokenizer",
-                      json_pack("{ss so}", "type", "Sequence", "pretokenizers", steps));
-  if (family->composes) json_object_set_new(converter->root, "normalizer", json_pack("{ss}", "type", "NFC"));
+  const char *name = json_string_value(json_object_get(converter->metadata, KEY "pre"));
+  if (!name) return fail(converter->error, KEY "pre is missing, so nothing says how text is cut into words");
+  const TokenizerFamily *family = tokenizer_family_find(name);
+  if (!family)
+    return fail(converter->error, KEY "pre is \"%.60s\", which is not supported, only %s", name,
+                tokenizer_family_names(&converter->arena));
+  tokenizer_family_apply(family, false, converter->root);
   json_object_set(converter->model, "merges", json_object_get(converter->metadata, KEY "merges"));
-  json_object_set_new(converter->model, "ignore_merges", json_boolean(family->ignores_merges));
   convert_bos(converter, family->adds_bos);
   return true;
 }
@@ -166,7 +145,7 @@ static bool convert_scores(Converter *converter) {
     return fail(converter->error, KEY "scores must have an item for each of the %zu tokens", count);
   Joins joins = {0};
   for (size_t id = 0; id < count; id++) {
-    if (token_type(converter, id) != TYPE_NORMAL) continue;
+    if (token_type(converter, id) != PIECE_NORMAL) continue;
     const char *text = json_string_value(json_array_get(converter->tokens, id));
     if (strlen(text) > MAX_PIECE_SIZE)
       return fail(converter->error, "token %zu is over the limit of %d bytes", id, MAX_PIECE_SIZE);
@@ -184,18 +163,15 @@ static bool convert_scores(Converter *converter) {
   return true;
 }
 
-// SentencePiece puts a space before each stretch of text. Chat templates write that space themselves, after
-// [INST] for one, so it is not doubled.
+// SentencePiece puts a space before each stretch of text. After an added token, such as [INST], chat
+// templates write that space themselves, so there it is not doubled.
 static bool convert_sentencepiece(Converter *converter) {
-  const char *scheme = read_flag(converter, KEY "add_space_prefix", true) ? "always" : "never";
-  json_t *metaspace = json_pack("{ss ss ss sb}", "type", "Metaspace", "replacement", SPACE_MARK,
-                                "prepend_scheme", scheme, "split", false);
-  json_object_set_new(converter->root, "pre_tokenizer", metaspace);
-  json_object_set(converter->root, "decoder", metaspace);
+  bool adds_space = read_flag(converter, KEY "add_space_prefix", true);
+  tokenizer_use_metaspace(converter->root, adds_space ? "always" : "never", adds_space ? "first" : NULL);
   json_object_set_new(converter->model, "byte_fallback", json_true());
   json_object_set_new(converter->model, "fuse_unk", json_true());
   for (size_t id = 0; id < json_array_size(converter->tokens); id++)
-    if (token_type(converter, id) == TYPE_UNKNOWN)
+    if (token_type(converter, id) == PIECE_UNKNOWN)
       json_object_set(converter->model, "unk_token", json_array_get(converter->tokens, id));
   convert_bos(converter, true);
   return convert_scores(converter);

@@ -88,7 +88,11 @@ static bool add_metaspace(TokenizerBuilder *builder, json_t *metaspace) {
   bool replaced = tokenizer_add_replace(builder, PHASE_PRE_TOKENIZER, space, replacement);
   json_decref(space);
   uint32_t rules = TEXT_PREFIX_UNLESS_PRESENT | (first ? TEXT_PREFIX_FIRST_ONLY : 0);
-  return replaced && (never || tokenizer_add_prefix(builder, PHASE_PRE_TOKENIZER, replacement, rules)) &&
+  const char *doubling = json_string_value(json_object_get(metaspace, "doubling")); // see families.h
+  uint32_t doubling_rules = doubling && !strcmp(doubling, "first") ? TEXT_PREFIX_FIRST_ONLY : 0;
+  return replaced &&
+         (!doubling || tokenizer_add_prefix(builder, PHASE_PRE_TOKENIZER, replacement, doubling_rules)) &&
+         (never || tokenizer_add_prefix(builder, PHASE_PRE_TOKENIZER, replacement, rules)) &&
          (json_is_false(json_object_get(metaspace, "split")) || tokenizer_split_before(builder, mark, false));
 }
 

@@ -204,6 +204,15 @@ class Targets(Materials):
         file = self.model("tokenizer-config") / "tokenizer_config.json"
         return self.checkpoint(file, *TOKENIZER_CONFIGS, tokenizer=True)
 
+    def sentencepiece(self):
+        model = self.model("sentencepiece", vocab=400)
+        (model / "tokenizer.json").unlink()
+        (model / "tokenizer_config.json").unlink()
+        (model / "tokenizer.model").write_bytes(
+            tokenizing.sentencepiece_model(tokenizing.sentencepiece(60))[0]
+        )
+        return self.checkpoint(model / "tokenizer.model", tokenizer=True)
+
     def tokenizer_tables(self):
         for path in self.tokenizer_files:
             Program("tokenizer_driver")("compile", path, path.with_suffix(".section"))

@@ -2,6 +2,7 @@
 
 import json
 import random
+import struct
 
 from tokenizers import Regex, Tokenizer, decoders, models, trainers
 from tokenizers.pre_tokenizers import ByteLevel, Digits, Metaspace, Sequence, Split
@@ -162,3 +163,35 @@ def sentencepiece(size=900, byte_tokens=range(256), split=True, **options):
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1)]
     tokenizer.decoder = decoders.Sequence(steps)
     return tokenizer
+
+
+def protobuf(*fields):
+    """Each field is its number and an integer, a float or bytes."""
+
+    def varint(value):
+        return bytes([value & 127 | 128]) + varint(value >> 7) if value > 127 else bytes([value])
+
+    def field(number, value):
+        if isinstance(value, bytes):
+            return varint(number << 3 | 2) + varint(len(value)) + value
+        if isinstance(value, float):
+            return varint(number << 3 | 5) + struct.pack("<f", value)
+        return varint(number << 3) + varint(value)
+
+    return b"".join(field(*each) for each in fields)
+
+
+def sentencepiece_model(tokenizer, algorithm=2, joins_spaces=False):
+    """The tokenizer.model of a sentencepiece(), and a copy with the merges that its scores mean."""
+    from transformers.tokenization_utils_base import generate_merges
+
+    vocab = dict(sorted(tokenizer.get_vocab().items(), key=lambda item: item[1]))
+    types = [2, 3, 3, *[6] * 256, *[1] * len(vocab)]
+    pieces = [
+        (1, protobuf((1, text.encode()), (2, -float(id)), (3, types[id]))) for text, id in vocab.items()
+    ]
+    trainer, normalizer = protobuf((3, algorithm), (35, 1)), protobuf((1, b"identity"), (4, joins_spaces))
+    copy = Tokenizer.from_str(tokenizer.to_str())
+    scores = {text: -id for text, id in vocab.items() if types[id] == 1}
+    copy.model = models.BPE(vocab, generate_merges(vocab, scores), byte_fallback=True)
+    return protobuf(*pieces, (2, trainer), (3, normalizer)), copy

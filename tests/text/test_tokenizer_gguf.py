@@ -9,6 +9,7 @@ from tokenizers.normalizers import NFC
 from tokenizers.pre_tokenizers import Metaspace
 
 from tokenizing import (
+    CONTRACTIONS,
     FAMILIES,
     LOWER,
     TEXTS,
@@ -16,6 +17,7 @@ from tokenizing import (
     Compiled,
     byte_level,
     drive,
+    modern_regex,
     random_texts,
     sentencepiece,
     train,
@@ -28,6 +30,16 @@ GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)"
 ORIGINALS = {
     "default": byte_level(r"[\p{P}\$\+<=>\^~\|]+", GPT2, r"\p{N}+", "[0-9][0-9][0-9]"),  # llama.cpp's own
     "gpt-2": byte_level(use_regex=True),
+    "deepseek-coder": byte_level(r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[一-龥ࠀ-一가-\ud7ff]+", r"\p{N}"),
+    "gpt-4o": byte_level(
+        TEKKEN.replace("+|" + LEAD, f"+{CONTRACTIONS}?|{LEAD}").replace(
+            r"*|\p{N}", rf"*{CONTRACTIONS}?|\p{{N}}{{1,3}}"
+        )
+    ),
+    "qwen35": byte_level(
+        modern_regex(r"\p{N}").replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"^\s", r"^\s\p{M}")
+    ),
+    "smaug-bpe": FAMILIES["llama3"],
     "llama-bpe": FAMILIES["llama3"],
     "minicpm5": FAMILIES["minicpm5"],
     "qwen2": FAMILIES["qwen2"],
@@ -65,10 +77,11 @@ def write(folder, metadata):
     return folder / "vocabulary.gguf"
 
 
-def check(folder, tokenizer, metadata):
+def check(folder, tokenizer, metadata, unless_first=()):
     original = Compiled(folder, tokenizer).describe()
     compiled = Compiled(folder, tokenizer, write(folder, describe(tokenizer) | metadata))
-    compiled.check(TEXTS + random_texts(700, [*ADDED, " unreachable", "[PAD]", "    "]))
+    texts = TEXTS + random_texts(700, [*ADDED, " unreachable", "[PAD]", "    "])
+    compiled.check([text for text in texts if not text.startswith(unless_first)])
     assert compiled.describe() == original
     return compiled
 
@@ -81,7 +94,7 @@ def test_byte_level(tmp_path, pre):
     merges = [tuple(pair) for pair in source["merges"]]
     tokenizer = Tokenizer(models.BPE(vocab, merges, ignore_merges=pre in ("llama-bpe", "minicpm5", "tekken")))
     tokenizer.pre_tokenizer = ORIGINALS[pre]
-    tokenizer.normalizer = NFC() if pre == "qwen2" else None
+    tokenizer.normalizer = NFC() if pre.startswith("qwen") else None
     tokenizer.add_special_tokens(ADDED[:2])
     tokenizer.add_tokens([AddedToken(ADDED[2], normalized=False)])
     metadata = {"tokenizer_model": "gpt2", "tokenizer_pre": pre, "token_merges": list(map(" ".join, merges))}
@@ -100,8 +113,24 @@ def test_sentencepiece(tmp_path, prefix):
     tokenizer.model = models.BPE(vocab, generate_merges(vocab, words), byte_fallback=True)
     tokenizer.pre_tokenizer = Metaspace(prepend_scheme="never" if prefix is False else "always", split=False)
     metadata = {"tokenizer_model": "llama", "token_scores": [*scores.values(), 0.0]}
-    compiled = check(tmp_path, tokenizer, metadata | {"add_space_prefix": prefix, "add_bos_token": prefix})
+    compiled = check(
+        tmp_path, tokenizer, metadata | {"add_space_prefix": prefix, "add_bos_token": prefix}, " "
+    )
     assert compiled.prefix == ([] if prefix is False else [1])
+    # As in SentencePiece, a text that starts with a space gets another.
+    spaced = [" ", " hi", "  hi <s> there"]
+    expected = [tokenizer.encode(text if prefix is False else " " + text).ids for text in spaced]
+    assert compiled.encode(spaced) == expected
+
+
+def test_the_frames_of_a_turn_may_be_typed_as_text(tmp_path):
+    texts = ["a", "<|im_start|>", "<|im_end|>", "<stop>", "<|user|>", "<|unused|>", "</s>", "<think>"]
+    metadata = {"tokenizer_model": "gpt2", "tokenizer_pre": "gpt-2", "token_list": texts, "eos_token_id": 3}
+    metadata |= {"token_types": [1, 1, 4, 1, 1, 1, 1, 4], "token_merges": ["#version"]}
+    path = write(tmp_path, metadata | {"chat_template": "<|user|><think></s>"})
+    compiled = Compiled(tmp_path, Tokenizer(models.BPE()), path)
+    assert compiled.encode(["".join(texts[:5])]) == [[0, 1, 2, 3, 4]]
+    assert [id for id, (_, special, _) in enumerate(compiled.describe()) if special] == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize(

@@ -225,9 +225,3 @@ def test_only_a_reply_that_opens_a_text_loses_its_space(workbench, ingot, random
         before = prompt if prompt[-1] else []
         assert len(reply["tokens"]) == 3
         assert tokenizer.decode(before) + reply["text"] == tokenizer.decode(before + reply["tokens"])
-
-
-def test_a_checkpoint_with_only_sentencepieces_file(workbench):
-    path = (workbench.model / "tokenizer.json").rename(workbench.model / "tokenizer.model")
-    assert "save_pretrained" in workbench.refusal()
-    assert "save_pretrained" in workbench.refusal(None, "--set", f"tokenizer={path}")

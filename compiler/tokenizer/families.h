@@ -1,0 +1,27 @@
+// The parts of a tokenizer.json that other formats only name: how text is cut into words, and what precedes
+// it.
+#pragma once
+
+#include "compiler/base/arena.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+// Of byte-level tokenizers, by llama.cpp's names.
+typedef struct {
+  const char *names[5];
+  const char *splits[5];
+  bool ignores_merges, adds_bos, composes, splits_digits;
+} TokenizerFamily;
+
+const TokenizerFamily *tokenizer_family_find(const char *name); // or NULL
+const char *tokenizer_family_names(Arena *arena);
+
+// Each of these replaces parts of `json`.
+void tokenizer_family_apply(const TokenizerFamily *family, bool add_prefix_space, json_t *json);
+
+// SentencePiece's spaces. `scheme` says where one is put before text that has none, and `doubling`, which is
+// "first", "always" or NULL, where it is put even before a space.
+void tokenizer_use_metaspace(json_t *json, const char *scheme, const char *doubling);
+
+void tokenizer_use_prefix(json_t *json, const json_t *id);
