@@ -5,9 +5,11 @@
 
 #include <string.h>
 
-// With a slash at its end.
+// With a slash at its end. An absent file's folder may be absent too.
 static const char *real_folder(Arena *arena, const char *folder) {
-  const char *real = path_real(arena, folder);
+  const char *real = path_real(arena, folder), *parent = path_folder(arena, folder);
+  if (!real && strlen(parent) < strlen(folder))
+    return arena_format(arena, "%s%s/", real_folder(arena, parent), path_name(folder));
   return path_resolve(arena, real ? real : folder, "");
 }
 

@@ -61,7 +61,8 @@ def add_tokens(workbench, texts):
     workbench.edit("tokenizer.json", added_tokens=tokens + [{"content": text} for text in texts])
 
 
-def test_a_checkpoint_over_a_limit(workbench):
+def test_a_checkpoint_over_a_limit(workbench, random_model):
+    workbench.use(random_model(layers=1, spare_rows=3))
     workbench.edit("generation_config.json", stop_strings=["a"] * 257)
     assert "generation_config.json:2: stop_strings has more than 256" in workbench.refusal()
     workbench.write('{"a":' * 3000, "model/generation_config.json")
