@@ -20,7 +20,7 @@ typedef struct {
 } Program;
 
 // Runs the command that the arguments name, and returns the exit status.
-int program_run(const Program *program, int argc, char **argv);
+int program_run(const Program *given, int argc, char **argv);
 
 // The start of the running command's --help.
 void print_command_usage(void);
