@@ -1,6 +1,6 @@
 #include "compiler/template/jinja_lexer.h"
 
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -39,7 +39,7 @@ static bool accept(const char **at, const char *word) {
 
 static size_t space_length(const char *at) {
   uint32_t code = 0;
-  size_t length = chat_utf8_decode(at, strnlen(at, UTF8_MAX_SIZE), &code);
+  size_t length = utf8_decode(at, strnlen(at, UTF8_MAX_SIZE), &code);
   return length && chat_is_space(code) ? length : 0;
 }
 
@@ -55,13 +55,13 @@ static bool normalize(Lexer *lexer, const char *source) {
   lexer->source = lexer->at = lexer->counted = copy;
   for (size_t at = 0, length = 0; at < size; at += length) {
     uint32_t code = 0;
-    length = chat_utf8_decode(source + at, size - at, &code);
+    length = utf8_decode(source + at, size - at, &code);
     if (!length) {
       lexer->at = copy + used;
       return fail_here(lexer, "the template is not valid UTF-8");
     }
     if (code == '\r' && source[at + 1] == '\n') continue;
-    used += chat_utf8_encode(code == '\r' ? '\n' : code, copy + used);
+    used += utf8_encode(code == '\r' ? '\n' : code, copy + used);
   }
   if (used && copy[used - 1] == '\n') copy[used - 1] = '\0';
   return true;
@@ -133,7 +133,7 @@ static bool lex_escape(Lexer *lexer, const char **at, Bytes *text) {
   }
   if (!valid) return fail_here(lexer, "a string has an escape that is not supported");
   char bytes[UTF8_MAX_SIZE];
-  bytes_append(lexer->arena, text, bytes, chat_utf8_encode(code, bytes));
+  bytes_append(lexer->arena, text, bytes, utf8_encode(code, bytes));
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "compiler/base/path.h"
 #include "compiler/tokenizer/families.h"
+#include "runtime/embedded/text/utf8.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -123,7 +124,7 @@ static int compare_joins(const void *first, const void *second) {
   return (a->id > b->id) - (a->id < b->id);
 }
 
-static bool starts_character(char byte) { return ((uint8_t)byte & 0xc0) != 0x80; }
+static bool starts_character(char byte) { return !utf8_is_continuation((uint8_t)byte); }
 
 static void list_joins(Converter *converter, Join join, Joins *joins) {
   size_t size = strlen(join.text);

@@ -1,5 +1,7 @@
 #include "compiler/tokenizer/unicode.h"
 
+#include "runtime/embedded/text/utf8.h"
+
 #include "runtime/embedded/text/format.h"
 
 #include <stdlib.h>
@@ -104,10 +106,8 @@ bool unicode_partition(Arena *arena, const CharSet *sets, size_t set_count, Char
 }
 
 uint32_t unicode_read(const char **text) {
-  uint8_t lead = (uint8_t) * (*text)++;
-  if (lead < 0x80) return lead;
-  int following = 1 + (lead >= 0xe0) + (lead >= 0xf0);
-  uint32_t code = lead & (0x3fU >> following);
-  for (int i = 0; i < following; i++) code = code << 6 | ((uint8_t) * (*text)++ & 0x3f);
+  uint32_t code = 0;
+  size_t length = utf8_decode(*text, UTF8_MAX_SIZE, &code);
+  *text += length ? length : 1;
   return code;
 }

@@ -23,7 +23,7 @@ static const ingot_span *find_plain_spans(Vm *vm, Value text, uint32_t *count) {
   for (uint32_t i = 0; i < text.count; i++) {
     char bytes[UTF8_MAX_SIZE];
     size_t start = offset;
-    offset += chat_utf8_encode(code_of(text.chars[i]), bytes);
+    offset += utf8_encode(code_of(text.chars[i]), bytes);
     if (!(text.chars[i] & CHAR_PLAIN)) continue;
     if (!spans || spans[*count - 1].end != start) {
       spans = vm_reserve(vm, spans, *count, 1, &capacity, sizeof *spans);

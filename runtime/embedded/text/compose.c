@@ -99,7 +99,7 @@ bool text_run_compose(TextEncoder *encoder, const TextStage *stage, const TextPi
   size_t count = decompose(&stage->compose, piece, NULL);
   TextDraft draft;
   Character *characters = text_draft_begin(encoder, stage, (uint64_t)count * sizeof(Character),
-                                           (uint64_t)count * TEXT_MAX_CHARACTER_SIZE, &draft);
+                                           (uint64_t)count * UTF8_MAX_SIZE, &draft);
   if (!characters) return false;
   decompose(&stage->compose, piece, characters);
   order_marks(characters, count, (Character *)(void *)draft.bytes); // still empty, and just as large

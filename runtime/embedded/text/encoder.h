@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/embedded/text/tokenizer.h"
+#include "runtime/embedded/text/utf8.h"
 
 typedef struct {
   const uint8_t *bytes;
@@ -53,7 +54,7 @@ bool text_draft_feed(TextEncoder *encoder, const TextStage *stage, const TextPie
                      const TextDraft *draft);
 
 // A byte that is not part of well-formed UTF-8 reads as this plus its value, and is written back as it was.
-enum { TEXT_STRAY_BYTE = 0x110000, TEXT_MAX_CHARACTER_SIZE = 4 };
+enum { TEXT_STRAY_BYTE = 0x110000 };
 
 uint32_t text_read_character(const TextPiece *piece, size_t *at);
 void text_write_character(TextDraft *draft, uint32_t code, bool is_plain);

@@ -2,7 +2,7 @@
 #include "runtime/embedded/chat/grammar/numbers.h"
 
 #include "runtime/embedded/chat/grammar/pattern.h"
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 #include "runtime/embedded/core/support.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "runtime/embedded/chat/grammar/pattern.h"
 
 #include "runtime/embedded/chat/grammar/characters.h"
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 #include "runtime/embedded/core/support.h"
 
 enum { MAX_GROUP_DEPTH = 32, MAX_COUNT = 1000000 };
@@ -37,7 +37,7 @@ static uint32_t read_character(Parser *parser) {
   if (parser->at == parser->end)
     fail(parser, "ends too soon");
   else
-    parser->at += chat_utf8_decode(parser->at, (size_t)(parser->end - parser->at), &code);
+    parser->at += utf8_decode(parser->at, (size_t)(parser->end - parser->at), &code);
   return code;
 }
 

@@ -1,6 +1,6 @@
 #include "runtime/embedded/chat/grammar/rules.h"
 
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ Part grammar_refuse(Grammar *grammar, const char *format, ...) {
   // A long name may have been cut inside a character.
   uint32_t code;
   for (char *at = grammar->error.message; *at; at++) {
-    size_t size = chat_utf8_decode(at, strlen(at), &code);
+    size_t size = utf8_decode(at, strlen(at), &code);
     if (size)
       at += size - 1;
     else
@@ -87,8 +87,8 @@ Part part_characters(Grammar *grammar, uint32_t low, uint32_t high, Part next) {
   }
   if (low > high || !is_scalar_value(low)) return PART_NEVER;
   char first[UTF8_MAX_SIZE], last[UTF8_MAX_SIZE];
-  chat_utf8_encode(low, first);
-  for (size_t i = chat_utf8_encode(high, last); i--;)
+  utf8_encode(low, first);
+  for (size_t i = utf8_encode(high, last); i--;)
     next = part_range(grammar, (uint8_t)first[i], (uint8_t)last[i], next);
   return next;
 }

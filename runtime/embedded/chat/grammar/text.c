@@ -1,6 +1,6 @@
 // The parts of a grammar that are not JSON.
 #include "runtime/embedded/chat/grammar/rules.h"
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@ enum { MAX_TAG_SIZE = 64, MAX_INDENT = 32 };
 static Part utf8_literal(Grammar *grammar, const char *text, Part next) {
   uint32_t code;
   for (size_t at = 0, size = strlen(text), step; at < size; at += step)
-    if (!(step = chat_utf8_decode(text + at, size - at, &code)))
+    if (!(step = utf8_decode(text + at, size - at, &code)))
       return grammar_refuse(grammar, "a choice or tag is not UTF-8");
   return part_literal(grammar, text, next);
 }

@@ -1,6 +1,6 @@
 #include "runtime/embedded/chat/grammar/vocabulary.h"
 
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 #include "runtime/embedded/core/support.h"
 
 enum { MAX_VOCABULARY_BYTES = 1 << 24 }; // what TrieNode.descendants can count
@@ -29,7 +29,7 @@ static uint32_t length_of(const char *bytes, size_t size, bool *is_plain) {
   *is_plain = true;
   for (size_t at = 0; at < size; length++) {
     uint32_t code;
-    size_t step = chat_utf8_decode(bytes + at, size - at, &code);
+    size_t step = utf8_decode(bytes + at, size - at, &code);
     *is_plain &= step && is_plain_character(code) && length < MAX_PLAIN_LENGTH;
     at += step ? step : 1;
   }

@@ -39,7 +39,7 @@ Value string_from_utf8(Vm *vm, const char *text, size_t size) {
   Value string = {.type = VALUE_STRING, .chars = vm_allocate(vm, size, sizeof(Char))};
   if (!string.chars) return value_undefined();
   for (size_t at = 0; at < size;) {
-    size_t length = chat_utf8_decode(text + at, size - at, &string.chars[string.count++]);
+    size_t length = utf8_decode(text + at, size - at, &string.chars[string.count++]);
     if (!length) return value_undefined();
     at += length;
   }
@@ -53,7 +53,7 @@ const char *string_to_utf8(Vm *vm, Value string, size_t *size) {
   char *text = vm_allocate(vm, (uint64_t)string.count + 1, UTF8_MAX_SIZE);
   if (!text) return "";
   size_t used = 0;
-  for (uint32_t i = 0; i < string.count; i++) used += chat_utf8_encode(code_of(string.chars[i]), text + used);
+  for (uint32_t i = 0; i < string.count; i++) used += utf8_encode(code_of(string.chars[i]), text + used);
   text[used] = '\0';
   if (size) *size = used;
   return text;

@@ -1,7 +1,7 @@
 // Making and reading strings.
 #pragma once
 
-#include "runtime/embedded/chat/template/utf8.h"
+#include "runtime/embedded/chat/template/characters.h"
 #include "runtime/embedded/chat/template/value.h"
 
 // A string being written. Zero-initialize to start.
