@@ -39,7 +39,7 @@ static bool is_visible(const json_t *syntax, const char *key) {
 // The keys of a group come together or not at all.
 static bool check_groups(Field field, json_t *syntax, Error *error) {
   static const char *const GROUPS[][4] = {{"reasoning_open", "reasoning_close"},
-                                          {"call_open", "call_middle", "call_close"},
+                                          {"call_open", "call_middle"},
                                           {"argument_open", "argument_middle", "argument_close"},
                                           {"verbatim_open", "verbatim_close"}};
   for (size_t i = 0; i < COUNT_OF(GROUPS); i++) {
@@ -49,6 +49,10 @@ static bool check_groups(Field field, json_t *syntax, Error *error) {
     if (present && absent) return field_fail(field, error, "has %s, so it needs %s too", present, absent);
     for (const char *const *key = GROUPS[i]; *key && !present; key++) json_object_del(syntax, *key);
   }
+  // Only JSON arguments show their own end.
+  if (is_visible(syntax, "call_open") && is_visible(syntax, "argument_open") &&
+      !is_visible(syntax, "call_close"))
+    return field_fail(field, error, "has argument_open, so it needs call_close too");
   return true;
 }
 

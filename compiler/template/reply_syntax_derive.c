@@ -11,13 +11,15 @@
 #define NAME "f9184726350"
 #define KEY "k2957413860"
 #define VALUE "v4061857392"
+#define NUMBER "8473625190"
 #define CALL_ID "i83920571"
 
 #define TOOL                                                                                                 \
   "{\"type\": \"function\", \"function\": {\"name\": \"" NAME "\", \"description\": \"A tool.\", "           \
   "\"parameters\": {\"type\": \"object\", \"required\": [], \"properties\": {}}}}"
-#define CALL(arguments)                                                                                      \
-  "{\"id\": \"" CALL_ID "\", \"type\": \"function\", "                                                       \
+#define CALL(arguments) CALL_WITH_ID(CALL_ID, arguments)
+#define CALL_WITH_ID(id, arguments)                                                                          \
+  "{\"id\": \"" id "\", \"type\": \"function\", "                                                            \
   "\"function\": {\"name\": \"" NAME "\", \"arguments\": {" arguments "}}}"
 #define CALLS(calls) "\"content\": \"\", \"tool_calls\": [" calls "]"
 #define ARGUMENT "\"" KEY "\": \"" VALUE "\""
@@ -100,6 +102,10 @@ static bool derive_reasoning(const Probe *probe) {
 
 // Many templates never write reasoning back, and so show no more than the usual tags.
 static void assume_reasoning(const Probe *probe) {
+  if (has_token(probe, "[THINK]") && has_token(probe, "[/THINK]")) {
+    set(probe, "reasoning_open", "[THINK]");
+    set(probe, "reasoning_close", "[/THINK]");
+  }
   if (!strstr(render_prompt(probe), "<think>") &&
       !(has_token(probe, "<think>") && has_token(probe, "</think>")))
     return;
@@ -114,13 +120,33 @@ static void derive_content_open(const Probe *probe) {
   if (open && *open && !is_visible(open)) set(probe, "content_open", open);
 }
 
+static const char *without_any(const Probe *probe, const char *text, const char *part) {
+  for (const char *at; (at = strstr(text, part));)
+    text = arena_format(probe->arena, "%.*s%s", (int)(at - text), text, at + strlen(part));
+  return text;
+}
+
+// The runtime makes a call's id, so a model need not write one: in its JSON, or in a tag after the name.
+static const char *without_ids(const Probe *probe, const char *calls) {
+  calls =
+      without_any(probe, without_any(probe, calls, ", \"id\": \"" CALL_ID "\""), "\"id\": \"" CALL_ID "\", ");
+  const char *rest = calls;
+  take_until(probe, &rest, NAME);
+  const char *tag = take_until(probe, &rest, CALL_ID);
+  if (tag && has_token(probe, tag)) {
+    set(probe, "call_id_open", tag);
+    calls = without_any(probe, calls, arena_format(probe->arena, "%s" CALL_ID, tag));
+  }
+  return strstr(calls, CALL_ID) ? NULL : calls;
+}
+
 // What the template writes for these calls, in the place of the content. NULL if it has no such place.
 static const char *render_calls(const Probe *probe, const char *members) {
   const char *after = render_reply(probe, WITH_TOOLS, "\"content\": \"" CONTENT "\"");
-  const char *before = take_until(probe, &after, CONTENT);
-  const char *calls =
-      without_suffix(probe, without_prefix(render_reply(probe, WITH_TOOLS, members), before), after);
-  return calls && !strstr(calls, CALL_ID) ? trimmed(probe, calls) : NULL;
+  const char *before = take_until(probe, &after, CONTENT), *whole = render_reply(probe, WITH_TOOLS, members);
+  if (!without_prefix(whole, before)) before = without_suffix(probe, before, " "); // that only content has
+  const char *calls = without_suffix(probe, without_prefix(whole, before), after);
+  return calls ? without_ids(probe, trimmed(probe, calls)) : NULL;
 }
 
 // Llama 3 also starts a call in ways that its template does not show.
@@ -155,6 +181,9 @@ static const char *derive_tagged(const Probe *probe, const CallParts *parts, con
   *middle = without_suffix(probe, parts->to_key, open);
   if (!is_visible(*middle) || !is_visible(parts->to_value) || !is_visible(close) || !is_visible(call_close))
     return NULL;
+  const char *rest = render_calls(probe, CALLS(CALL("\"" KEY "\": " NUMBER)));
+  take_until(probe, &rest, KEY);
+  if (!without_prefix(rest, parts->to_value)) return NULL; // the tag depends on the value's type
   set(probe, "argument_open", open);
   set(probe, "argument_middle", parts->to_value);
   set(probe, "argument_close", close);
@@ -164,7 +193,26 @@ static const char *derive_tagged(const Probe *probe, const CallParts *parts, con
   return call_close;
 }
 
-static void derive_calls(const Probe *probe) {
+static void set_calls(const Probe *probe, const char *open, const char *middle, const char *close) {
+  set(probe, "call_open", open);
+  set(probe, "call_middle", middle);
+  set(probe, "call_close", close);
+}
+
+// Two calls either stand side by side, or share one opening and one close.
+static void derive_separator(const Probe *probe, const char *one, const char *open, const char *close) {
+  const char *two = render_calls(
+      probe, CALLS(CALL(ARGUMENT ", " SECOND_ARGUMENT) ", " CALL(ARGUMENT ", " SECOND_ARGUMENT)));
+  const char *separator = without_suffix(probe, without_prefix(two, one), one);
+  const char *joint = without_suffix(probe, without_prefix(two, without_suffix(probe, one, close)),
+                                     without_prefix(one, open));
+  if (separator && !is_visible(separator))
+    set(probe, "call_separator", separator);
+  else if (is_visible(joint))
+    set(probe, "call_joint", joint);
+}
+
+static bool derive_calls(const Probe *probe) {
   const char *one = render_calls(probe, CALLS(CALL(ARGUMENT ", " SECOND_ARGUMENT))), *rest = one;
   CallParts parts;
   parts.open = take_until(probe, &rest, NAME);
@@ -173,25 +221,48 @@ static void derive_calls(const Probe *probe) {
   parts.to_next = take_until(probe, &rest, KEY "2");
   take_until(probe, &rest, VALUE);
   parts.end = rest;
-  if (!rest || !is_visible(parts.open) || strstr(parts.to_key, NAME) || strstr(rest, NAME)) return;
+  if (!rest || !is_visible(parts.open) || strstr(parts.to_key, NAME) || strstr(rest, NAME)) return false;
 
-  const char *middle = without_suffix(probe, parts.to_key, "{\"");
-  const char *close = middle ? without_prefix(parts.end, "\"}") : derive_tagged(probe, &parts, &middle);
-  if (!is_visible(middle) || !is_visible(close)) return;
-  set(probe, "call_open", parts.open);
-  set(probe, "call_middle", middle);
-  set(probe, "call_close", close);
+  const char *middle = without_suffix(probe, parts.to_key, "{\""), *close;
+  if (middle) {
+    close = without_prefix(parts.end, "\"}");
+  } else if (strcmp(parts.to_key, "(") == 0) { // Python, where a quote follows the "=" and the value
+    middle = parts.to_key;
+    close = without_prefix(parts.end, without_prefix(parts.to_value, "="));
+  } else {
+    close = derive_tagged(probe, &parts, &middle);
+  }
+  if (!is_visible(middle) || !close) return false;
+  set_calls(probe, parts.open, middle, close);
   add_other_opens(probe, parts.open);
-  const char *two = render_calls(
-      probe, CALLS(CALL(ARGUMENT ", " SECOND_ARGUMENT) ", " CALL(ARGUMENT ", " SECOND_ARGUMENT)));
-  const char *separator = without_suffix(probe, without_prefix(two, one), one);
-  if (!is_visible(separator)) set(probe, "call_separator", separator);
+  derive_separator(probe, one, parts.open, close);
+  // Mistral's templates refuse any other length.
+  if (!*render_reply(probe, WITH_TOOLS, CALLS(CALL_WITH_ID("call_" CALL_ID, ARGUMENT))))
+    set(probe, "call_id_form", "#########");
+  return true;
+}
+
+// Some templates offer tools and never write calls back. The tag that they or the tokenizer name gives the
+// form.
+static void assume_calls(const Probe *probe) {
+  const char *text = render_reply(probe, WITH_TOOLS, CALLS(CALL(ARGUMENT)));
+  if (!strstr(text, NAME) || strstr(text, VALUE)) return;
+  if (strstr(text, "<tool_call>") && strstr(text, "\"arguments\"")) { // SmolLM3
+    set_calls(probe, "<tool_call>\n{\"name\": \"", "\", \"arguments\": ", "}\n</tool_call>");
+    set(probe, "call_separator", "\n");
+  } else if (strstr(text, "<|tool_call|>") || has_token(probe, "<|tool_call|>")) { // Granite 3
+    set_calls(probe, "<|tool_call|>[{\"name\": \"", "\", \"arguments\": ", "}]");
+    set(probe, "call_joint", "}, {\"name\": \"");
+  } else if (has_token(probe, "<|tool_call_start|>")) { // LFM2
+    set_calls(probe, "<|tool_call_start|>[", "(", ")]<|tool_call_end|>");
+    set(probe, "call_joint", "), ");
+  }
 }
 
 json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer) {
   Probe probe = {arena, template_section, tokenizer, json_object()};
   if (!derive_reasoning(&probe)) assume_reasoning(&probe);
   derive_content_open(&probe);
-  derive_calls(&probe);
+  if (!derive_calls(&probe)) assume_calls(&probe);
   return probe.syntax;
 }

@@ -132,16 +132,14 @@ static bool is_whole_choice(const ingot_reply_info *reply, Texts choices) {
     if (strncmp(choices.items[i], reply->content, reply->content_size) != 0) continue;
     *(choices.items[i][reply->content_size] ? &could_go_on : &is_one) = true;
   }
-  return is_one && (reply->finish_reason == INGOT_FINISH_STOP || !could_go_on);
+  return is_one && !could_go_on;
 }
 
-// A stop string also ends a reply with INGOT_FINISH_STOP, wherever it stands.
-static bool is_whole_json(const ingot_reply_info *reply, bool has_stop_strings) {
-  bool has_stopped = reply->finish_reason == INGOT_FINISH_STOP;
-  if (has_stopped && !has_stop_strings) return true;
+// A number might have gone on.
+static bool is_whole_json(const ingot_reply_info *reply) {
   size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
   json_t *value = json_loadb(reply->content, reply->content_size, flags, NULL);
-  bool is_whole = value && (has_stopped || !json_is_number(value));
+  bool is_whole = value && !json_is_number(value);
   json_decref(value);
   return is_whole;
 }
@@ -150,15 +148,14 @@ static bool is_whole_json(const ingot_reply_info *reply, bool has_stop_strings) 
 static bool judge_ending(const ingot_reply_info *reply, const ingot_request *request, const RunFlags *flags) {
   bool is_full = filled_context(reply, request);
   bool is_free_text = !flags->schema && !flags->choices.count;
-  bool is_whole =
-      flags->schema ? is_whole_json(reply, flags->stops.count) : is_whole_choice(reply, flags->choices);
+  bool is_whole = reply->finish_reason == INGOT_FINISH_STOP ||
+                  (flags->schema ? is_whole_json(reply) : is_whole_choice(reply, flags->choices));
   if (is_free_text || is_whole) {
     if (is_full && !flags->json) (void)fputs("ingot: the reply ended because the context is full\n", stderr);
     return true;
   }
-  const char *cause = reply->finish_reason == INGOT_FINISH_LENGTH ? "--max-tokens" : "a stop string";
   (void)fprintf(stderr, "ingot: the %s is incomplete: it was cut short by %s\n",
-                flags->schema ? "JSON" : "choice", is_full ? "the end of the context" : cause);
+                flags->schema ? "JSON" : "choice", is_full ? "the end of the context" : "--max-tokens");
   return false;
 }
 
@@ -175,6 +172,8 @@ static bool generate(const ingot_pack *pack, ingot_reply *reply, const ingot_req
   if (status == INGOT_OK) status = ingot_reply_wait(reply, receive, &output, &error);
   cancel_on_interrupt(NULL);
   const ingot_reply_info *info = ingot_reply_describe(reply);
+  bool is_invalid = status == INGOT_ERROR_REPLY; // it is shown all the same
+  if (is_invalid) status = INGOT_OK;
   stream_end_reasoning(&output.stream);
   if (info->generated == 0) output.stream.first_token_at = output.stream.last_token_at = seconds_now();
   if (flags->logits && (status == INGOT_OK || output.logits.rows)) npy_close(&output.logits);
@@ -191,7 +190,8 @@ static bool generate(const ingot_pack *pack, ingot_reply *reply, const ingot_req
   bool was_interrupted = info->finish_reason == INGOT_FINISH_CANCELLED;
   if (was_interrupted) (void)raise(SIGINT);
   close_session(session);
-  return !was_interrupted && judge_ending(info, request, flags);
+  if (is_invalid) (void)fprintf(stderr, "ingot: %s\n", error.message);
+  return !was_interrupted && !is_invalid && judge_ending(info, request, flags);
 }
 
 int command_run(int argc, char **argv) {

@@ -35,6 +35,7 @@ typedef enum {
   INGOT_ERROR_CONTEXT = 8,     // the tokens do not fit the session's context
   INGOT_ERROR_NOT_FINITE = 9,  // the model's output was NaN or infinite
   INGOT_ERROR_CANCELLED = 10,  // the progress callback ended a load
+  INGOT_ERROR_REPLY = 11,      // the model's reply does not have the form that the request demands
 } ingot_status;
 
 // Receives the cause of a failure. Every function accepts NULL in its place.
@@ -154,6 +155,9 @@ INGOT_API const char *ingot_token_bytes(const ingot_pack *pack, uint32_t token, 
 
 // Whether the tokenizer adds the token to its learnt vocabulary, as it does <|im_end|> and <think>.
 INGOT_API bool ingot_token_is_control(const ingot_pack *pack, uint32_t token);
+
+// Whether it is also marked as no part of any text, so that transformers' skip_special_tokens leaves it out.
+INGOT_API bool ingot_token_is_special(const ingot_pack *pack, uint32_t token);
 
 // Devices and models
 

@@ -110,7 +110,9 @@ typedef struct {
   const ingot_event *source; // PROMPT and TOKEN: the session's event, with the progress, token and logprobs
 } ingot_reply_event;
 
-// Gives the next event. Poll until DONE or a failure; only a poll with `wait` blocks.
+// Gives the next event. Poll until DONE or a failure; only a poll with `wait` blocks. A reply that stops
+// and breaks its schema fails with INGOT_ERROR_REPLY in place of DONE, and ingot_reply_describe has all of
+// it.
 INGOT_API ingot_status ingot_reply_poll(ingot_reply *reply, bool wait, const ingot_reply_event **event,
                                         ingot_error *error);
 
@@ -133,7 +135,7 @@ typedef struct {
   const char *content, *reasoning;
   size_t content_size, reasoning_size;
   uint32_t call_count;
-  ingot_finish_reason finish_reason;  // INGOT_FINISH_NONE until DONE
+  ingot_finish_reason finish_reason;  // INGOT_FINISH_NONE until it ends
   uint32_t prompt_cached;             // tokens that the session did not have to read
   uint32_t generated;                 // tokens, of which...
   uint32_t reasoning_tokens;          // ...these were reasoning or its tags

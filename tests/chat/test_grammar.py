@@ -1,16 +1,21 @@
 """The matcher behind constrained output, against jsonschema and re. It needs no device."""
 
 import datetime
+import ipaddress
 import json
 import math
+import pathlib
 import random
 import re
+from fractions import Fraction
 
+import pydantic
 import pytest
+import regex
 
 from programs import Program
 from random_checkpoint import SPECIAL_TOKENS, write_checkpoint, write_with_vocabulary
-from schemas import MODELS, ZOD, is_valid, random_schema, random_value, spellings
+from schemas import MODELS, ZOD, Colour, is_valid, random_schema, random_value, spellings
 from tokenizing import sentencepiece
 
 pytestmark = pytest.mark.heavy
@@ -121,11 +126,7 @@ def test_random_schemas_in_both_directions(run):
     for (schema, values), result in zip(cases, run(*jobs), strict=True):
         expected = [is_valid(schema, value) for value in values]
         if "error" in result:
-            is_empty = "no reply can satisfy" in result["error"] and not any(expected)
-            assert is_empty or re.search("may overlap|beside an enum", result["error"]), (
-                schema,
-                result["error"],
-            )
+            assert "no reply can satisfy" in result["error"] and not any(expected), (schema, result["error"])
             continue
         answers = iter(result["accepted"])
         for value, is_expected in zip(values, expected, strict=True):
@@ -157,6 +158,96 @@ def test_number_bounds(run):
     check_both_ways(run, cases)
 
 
+def test_bounded_numbers_may_have_exponents(run):
+    texts = ["6.02e23", "6.02E+23", "1e-07", "-1e-7", "9.9e-31", "1e20", "5e2", "-3e38", "-4e38", "1e0"]
+    bounds = [{"exclusiveMinimum": 0}, {"exclusiveMinimum": 1e21}, {"minimum": -1e39, "maximum": 1e-6}]
+    bounds += [{"exclusiveMinimum": 0, "exclusiveMaximum": 1e-25}, {"minimum": 1, "maximum": 1000}]
+    check_both_ways(run, [({"type": "number"} | each, texts) for each in bounds])
+
+
+def test_multiples(run):
+    texts = [
+        "0",
+        "5",
+        "-15",
+        "7",
+        "100",
+        "3000",
+        "3600",
+        "7200",
+        "1024",
+        "0.5",
+        "2.25",
+        "-1.50",
+        "0.3",
+        "0.07",
+    ]
+    steps = ["1", "5", "7", "1000", "3600", "0.5", "0.25", "0.1", "0.01", "2.5"]
+    results = run(
+        *(job({"type": "number", "multipleOf": json.loads(s)}, texts, values=texts, walks=20) for s in steps)
+    )
+    for step, result in zip(map(Fraction, steps), results, strict=True):
+        assert result["accepted"] == result["valid"] == [Fraction(text) % step == 0 for text in texts]
+        assert {Fraction(text) % step for text in finished(result)} == {0}
+
+
+def test_keywords_that_masks_enforce_in_their_usual_forms(run):
+    integer, letters = {"type": "integer"}, {"enum": ["a", "b", "c"]}
+    draft4 = {"$schema": "http://json-schema.org/draft-04/schema#", "type": "number"}
+    cases = [
+        (
+            {"type": "array", "items": letters, "uniqueItems": True, "minItems": 2},
+            [["c", "a"], ["a", "b", "a"], ["a"]],
+        ),
+        (
+            {"type": "object", "maxProperties": 2, "additionalProperties": integer},
+            [{}, {"a": 1, "b": 2}, {"a": 1, "b": 2, "c": 3}],
+        ),
+        ({"type": "object", "minProperties": 1, "additionalProperties": integer}, [{}, {"a": 1}]),
+        (
+            {"type": "object", "patternProperties": {"^x": integer}, "additionalProperties": STRING},
+            [{"x": 1, "y": ""}, {"x": ""}, {"y": 1}],
+        ),
+        (
+            {
+                "type": "object",
+                "propertyNames": {"anyOf": [letters, {"pattern": "^x$"}]},
+                "additionalProperties": integer,
+            },
+            [{"a": 1, "x": 1}, {"y": 1}],
+        ),
+        ({"not": {"type": ["string", "array", "object", "number"]}}, [None, True, "", 1]),
+        ({"type": "integer", "minimum": 0, "maximum": 3, "not": {"const": 1}}, [0, 1, 2]),
+        (STRING | {"pattern": "^[ab]{1,2}$", "not": {"enum": ["a", "ab"]}}, ["a", "b", "ab", "aa"]),
+        (
+            {"enum": [[1], [1, 1], {"a": 1}, {}], "uniqueItems": True, "required": ["a"]},
+            [[1], [1, 1], {"a": 1}, {}],
+        ),
+        (
+            draft4 | {"minimum": 0, "exclusiveMinimum": True, "maximum": 1, "exclusiveMaximum": False},
+            [0, 0.5, 1],
+        ),
+        (integer | {"format": "int32", "$id": "n", "unit": {"type": 3}}, [1, ""]),
+    ]
+    check_both_ways(run, [(schema, list(map(dumps, values))) for schema, values in cases])
+
+
+def test_the_validator_on_random_schemas(run):
+    rng = random.Random(1)
+    cases = [(random_schema(rng, is_exact=False), [random_value(rng) for _ in range(20)]) for _ in range(600)]
+    results = run(*(job(schema, values=list(map(dumps, values)), walks=1) for schema, values in cases))
+    for (schema, values), result in zip(cases, results, strict=True):
+        assert result["valid"] == [is_valid(schema, value) for value in values], (schema, values)
+        assert "no reply can satisfy" in result.get("error", "no reply can satisfy"), schema
+    assert 3000 < sum(sum(result["valid"]) for result in results) < 9000
+
+
+def test_a_recursive_union_is_validated_in_linear_time(run):
+    branches = [{"type": "array", "prefixItems": [{"$ref": "#"}, {"const": n}]} for n in range(4)]
+    texts = ["[" * 60 + "]" + f", {last}]" * 59 for last in (3, 4)]
+    assert run(job({"anyOf": branches}, values=texts))[0]["valid"] == [True, False]
+
+
 PATTERNS = [
     "",
     "ab",
@@ -174,7 +265,14 @@ PATTERNS = [
     r"^(?:a\.|(?P<x>1)){2,}$",
     "^[^a-b1]*$",
     "^(|a)b$",
+    "^(?=.*a)(?=.*1).+$",
+    "^(?!ab)[ab]+$",
+    r"^(?!^[.]*$)(1{0,2}|(?=[1.]{1,3}$)1*\.1*)$",
+    "(^| )a($|b)",
+    "(?i)^[A-B]{,2}$",
+    r"\A[\]a]?b\Z",
 ]
+LOOSE_PATTERNS = [r"\bab?\b", r"a\B", "(?<=a)b", "(?<!a)b$", r"^(a|b1)\1", "^((?!ab).)*$", "^(a(b|$)){2}"]
 
 
 def test_patterns(run):
@@ -187,6 +285,43 @@ def test_patterns(run):
     check_both_ways(run, [(schema, list(map(dumps, strings))) for schema in schemas])
     in_ascii = [dumps(string) for string in strings if string.isascii()]
     check_both_ways(run, [(STRING | {"pattern": pattern}, in_ascii) for pattern in PATTERNS], walks=30)
+    patterns = PATTERNS + LOOSE_PATTERNS
+    results = run(*(job(STRING | {"pattern": pattern}, in_ascii, values=in_ascii) for pattern in patterns))
+    for pattern, result in zip(patterns, results, strict=True):
+        assert result["valid"] == [bool(re.search(pattern, json.loads(text))) for text in in_ascii], pattern
+        assert all(
+            is_accepted >= valid
+            for is_accepted, valid in zip(result["accepted"], result["valid"], strict=True)
+        )
+
+
+def test_unicode_classes_hold_only_their_members(run):
+    names = [
+        "L",
+        "Lu",
+        "Ll",
+        "M",
+        "N",
+        "P",
+        "S",
+        "Z",
+        "Han",
+        "Extended_Pictographic",
+        "Emoji_Component",
+        "Regional_Indicator",
+    ]
+    texts = [
+        dumps(chr(code))
+        for code in [*range(32, 0x600, 3), *range(0x600, 0x1FA00, 61)]
+        if not 0xD800 <= code < 0xE000
+    ]
+    for sign in "pP":
+        patterns = [f"^\\{sign}{{{name}}}$" for name in names]
+        for pattern, result in zip(
+            patterns, run(*(job(STRING | {"pattern": p}, texts, walks=20) for p in patterns)), strict=True
+        ):
+            taken = [text for text, is_taken in zip(texts, result["accepted"], strict=True) if is_taken]
+            assert all(regex.search(pattern, json.loads(text)) for text in taken + finished(result)), pattern
 
 
 FORMATS = {
@@ -200,6 +335,16 @@ FORMATS = {
     "date-time": [datetime.datetime(2024, 1, 2, tzinfo=datetime.UTC).isoformat(), "2024-01-02"],
     "uuid": ["123e4567-e89b-12d3-A456-426614174000", "123e4567"],
     "ipv4": ["255.0.10.199", "256.1.1.1", "01.1.1.1"],
+    "ipv6": [
+        "::",
+        "::1",
+        "fe80::1:2",
+        "1:2:3:4:5:6:7:8",
+        "1:2:3:4:5:6:7::",
+        "::ffff:1.2.3.4",
+        "1::2::3",
+        "1:2",
+    ],
     "email": ["a.b+c@mail.example.org", "a"],
     "uri": ["https://example.org:8080/a%20b?c=d#e", "http://localhost", "a b"],
 }
@@ -211,11 +356,20 @@ def test_formats(run):
     )
 
 
-def test_durations_suit_pydantic(run):
-    adapter = pytest.importorskip("pydantic").TypeAdapter(datetime.timedelta)
-    [result] = run(job(adapter.json_schema(), ['"P3DT4H5M"', '"P"', '"PT"'], walks=30))
-    assert result["accepted"] == [True, False, False]
-    assert len([adapter.validate_json(text) for text in finished(result)]) == 30
+FIELDS = [
+    datetime.timedelta, datetime.time, datetime.datetime, pydantic.UUID1, pydantic.UUID4, pydantic.HttpUrl,
+    pydantic.IPvAnyAddress, pydantic.IPvAnyInterface, ipaddress.IPv6Address, pathlib.Path, pydantic.SecretStr,
+    pydantic.Base64Bytes, pydantic.Base64UrlBytes, pydantic.conint(multiple_of=5, gt=0), set[Colour],
+    pydantic.confloat(multiple_of=0.1, ge=0, le=1), dict[pydantic.constr(pattern="^x"), int], tuple[int, str],
+]  # fmt: skip
+
+
+def test_pydantic_takes_what_masks_allow(run):
+    adapters = [pydantic.TypeAdapter(field) for field in FIELDS]
+    for adapter, result in zip(
+        adapters, run(*(job(each.json_schema(), walks=20) for each in adapters)), strict=True
+    ):
+        assert [adapter.validate_json(text) for text in finished(result)], adapter
 
 
 def test_lengths_count_characters(run):
@@ -337,23 +491,13 @@ def nested(depth, wrap):
     return wrap(nested(depth - 1, wrap)) if depth else {}
 
 
-UNSUPPORTED = [
-    "multipleOf",
-    "uniqueItems",
-    "contains",
-    "minProperties",
-    "patternProperties",
-    "if",
-    "not",
-    "$id",
-    "typo",
-]
 REFUSALS = [
-    *(
-        ({"properties": {"a": {"items": {name: 2}}}}, f'"{name}" at #/properties/a/items is not supported')
-        for name in UNSUPPORTED
+    (
+        {"properties": {"a": {"not": {"$dynamicRef": "#a"}}}},
+        '"$dynamicRef" at #/properties/a/not is not supported',
     ),
-    ({"format": "int32"}, '"format" at # is not date, time'),
+    ({"multipleOf": 0}, '"multipleOf" at # must be a positive number'),
+    ({"patternProperties": {"(": {}}}, '"patternProperties" at # lacks a )'),
     ({"type": "text"}, '"type" at # must name JSON types'),
     ({"minItems": -1}, '"minItems" at # must be a whole number'),
     ({"required": True}, '"required" at # must be a list of strings'),
@@ -362,12 +506,11 @@ REFUSALS = [
     ({"$ref": "#/$defs/a"}, '"$ref" at # does not point'),
     ({"$ref": "#"}, "refers to itself"),
     ({"anyOf": [{"$ref": "#"}, STRING]}, "refers to itself"),
-    ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, '"oneOf" at # has branches that may overlap'),
-    ({"pattern": "(?!a)"}, '"pattern" at # has a lookaround'),
-    ({"pattern": r"\bx"}, "has an escape such as"),
+    ({"pattern": "(?m)a"}, '"pattern" at # has a flag'),
+    ({"pattern": r"\p{Runic}"}, "class that is not known"),
     *(
         ({"pattern": pattern}, '"pattern" at #')
-        for pattern in ["(", ")", "[a", "a{2,1}", "*", "a$b", "[b-a]", "\\", "(" * 99]
+        for pattern in ["(", ")", "[a", "a{2,1}", "*", r"\1", "[b-a]", "\\", "(" * 99]
     ),
     (False, "no reply can satisfy"),
     ({"enum": []}, "no reply can satisfy"),
@@ -383,9 +526,7 @@ REFUSALS = [
         {"allOf": [{"anyOf": [{"minimum": n}, {"maximum": n}]} for n in range(15)]},
         "too large, deep or ambiguous",
     ),
-    ({"pattern": "a.{30}$", "minLength": 1}, "too large, deep or ambiguous"),
-    ({"é" * 99 + "a": 1}, "is not supported"),
-    ({"properties": {"a" + "é" * 999: {"a" + "é" * 99: 1}}}, "is not supported"),
+    ({"properties": {"a" + "é" * 999: {"type": 1}}}, "must name JSON types"),
 ]
 
 

@@ -56,8 +56,8 @@ def test_a_bad_request_is_refused_by_the_name_of_its_key(scripted):
         assert f'"{key}" is not supported' in model.refusal("unsupported", **{key: 1})
     assert "ignore_eos" in model.refusal(choices=["a"], ignore_eos=True)
     assert "not both" in model.refusal(choices=["a"], response_format=FORMAT)
-    unenforceable = {"type": "json_schema", "json_schema": {"schema": {"not": {"type": "string"}}}}
-    assert '"not"' in model.refusal(response_format=unenforceable)
+    malformed = {"type": "json_schema", "json_schema": {"schema": {"not": {"type": "text"}}}}
+    assert '"type" at #/not' in model.refusal(response_format=malformed)
     assert "not valid JSON" in model.command("argument", request="{")["error"]
 
 
@@ -100,17 +100,46 @@ def test_a_raw_reply_is_all_content(scripted):
     ],
 )
 def test_reasoning_is_split_from_content(scripted, text, reasoning, content):
-    assert scripted("qwen3").parse(text) == (reasoning, content, [], "stop")
+    assert scripted("qwen3").parse(text, skip_special_tokens=False) == (reasoning, content, [], "stop")
 
 
 def test_the_prompt_may_open_or_close_the_reasoning(scripted):
     model = scripted(MINICPM)
     for place in (dict, lambda **k: {"extra_body": k}, lambda **k: {"chat_template_kwargs": k}):
         assert model.parse("a\n</think>\n\nb", **place(enable_thinking=True))[:2] == ("a", "b")
-        assert model.parse("<think>b", **place(enable_thinking=False))[:2] == ("", "<think>b")
+        assert model.parse("<think>b", skip_special_tokens=False, **place(enable_thinking=False))[:2] == (
+            "",
+            "<think>b",
+        )
     assert model.parse("a", messages=[user("<think>")])[:2] == ("", "a")
     assert scripted("deepseek_r1_distill").parse("a\n</think>\n\nb")[:2] == ("a", "b")
     assert scripted("qwen2_5").parse("<think>a</think>")[:2] == ("", "<think>a</think>")
+
+
+def test_special_tokens_stay_out_of_the_text(scripted):
+    model, text = (
+        scripted("qwen3"),
+        "<|im_start|><think>a<|im_start|>b</think>c<tool_call></think>d<|im_start|>e",
+    )
+    assert outcome(model.reply(text))[:2] == ("ab", "cde")
+    assert model.reply(text, skip_special_tokens=False)["content"] == text
+    assert model.reply("a<|im_start|>b", stop="<|im_start|>")["content"] == "a"
+    assert model.reply("<think>a<|im_start|>", how={"raw": True}, prompt="a")["content"] == "<think>a"
+    assert model.reply([0xC3, *model.encode("<|im_start|>b")])["content"] == "\ufffdb"
+
+
+def test_a_reply_that_breaks_its_schema_fails_and_is_kept(scripted):
+    model = scripted("qwen2_5")
+    sets = {"anyOf": [{"type": "array", "uniqueItems": True}, {"type": "null"}]}
+    form = {"type": "json_schema", "json_schema": {"schema": sets}}
+    assert model.reply("[1, true]", response_format=form)["finish"] == "stop"
+    for limit in (5, 6):
+        answer = model.reply("[1,1]", expect="reply", response_format=form, max_tokens=limit)
+        assert answer["content"] == "[1,1]" and '"uniqueItems" at #/anyOf/0' in answer["error"]
+    assert model.reply("[1,1]", response_format=form, max_tokens=4)["finish"] == "length"
+    for keys in ({"response_format": form}, {"choices": ["[1,2]"]}):
+        answer = model.reply("[1,2]", expect="reply", stop=",", **keys)
+        assert answer["content"] == "[1" and "cut short by a stop string" in answer["error"]
 
 
 def test_the_space_that_a_template_puts_before_a_reply_is_not_content(scripted):

@@ -103,7 +103,14 @@ DEVIATIONS = [
     ("qwen3", TAG + '{"s": 1\n</tool_call>', "", [("get", '{"s": 1\n')]),
     ("qwen3", TAG + "{s: 1}}\n</tool_call>b", "b", [("get", "{s: 1}")]),
     ("qwen3", TAG + '{"s": "a', "", [("get", '{"s": "a')]),
-    ("qwen3", TAG + '"{}"}\n</tool_call>', None, []),
+    ("qwen3", TAG + '"{s"}\n</tool_call>', "", [("get", "{s")]),
+    ("qwen3", '<tool_call>{"name": "get", "s": "a"}</tool_call>', None, []),
+    ("qwen3", '<tool_call>{"arguments": {}, "name": "put"}</tool_call>', None, []),
+    ("qwen3", '<tool_call>{"arguments": {"s": "a', None, []),
+    ("qwen3", TAG + '{}, "n": 1}', '"n": 1}', [("get", {})]),
+    ("qwen3_coder", "<tool_call>\n<function=get_time>\n</function>", "", [("get_time", {})]),
+    ("llama3_1", ' {"parameters": {"s": "a"}, "name": "get"}', "", [("get", {"s": "a"})]),
+    ("llama3_1", "[1] {}", None, []),
     ("qwen3", '<tool_call>\n{"name": "ge', None, []),
     ("llama3_1", '<|python_tag|>{"type": "function", "name": "get", "parameters": {}}', "", [("get", {})]),
     ("llama3_1", '{"name": "Ada", "age": 36}', None, []),
@@ -116,6 +123,60 @@ def test_deviations_are_understood_or_kept(scripted):
         finish = "tool_calls" if any(isinstance(arguments, dict) for _, arguments in calls) else "stop"
         expected = ("", text if content is None else content, calls, finish)
         assert scripted(name).parse(text, tools=TOOLS) == expected, text
+
+
+VALUE = {"s": '</tool_call> {"a\n'}
+SPELT = json.dumps(VALUE)
+SPELLINGS = [
+    f'{{"arguments": {SPELT}, "name": "get"}}',
+    json.dumps({"name": "get", "parameters": VALUE}, indent=2),
+    f'{{"n\\u0061me" : "g\\u0065t", "arguments" :{SPELT}}}',
+    json.dumps({"name": "get", "arguments": SPELT}),
+    json.dumps({"id": "1", "why": [{"name": "}"}], "name": "get", "arguments": VALUE, "type": "function"}),
+    json.dumps({"type": "function", "function": {"arguments": SPELT, "name": "get"}}),
+    json.dumps([{"name": "get", "arguments": VALUE}]),
+    repr({"name": "get", "arguments": VALUE}),
+    json.dumps({"name": "get", "arguments": VALUE}).replace("\\n", "\n"),
+]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_call_is_read_as_the_json_that_it_is(scripted, spelling):
+    model, call = scripted("qwen3"), ("get", VALUE)
+    for text, calls in [
+        (f"<tool_call>{spelling}</tool_call>", [call]),
+        (f"<tool_call>\n{spelling}", [call]),
+        (
+            f'<tool_call>{spelling}, {{"name": "get_time", "arguments": null}}\n</tool_',
+            [call, ("get_time", {})],
+        ),
+    ]:
+        assert model.parse(text, False, tools=TOOLS) == ("", "", calls, "tool_calls")
+
+
+@pytest.mark.parametrize(
+    ("name", "call"), [("qwen3", TAG + '{"s": "a"}}\n</tool_call>'), (MINICPM, XML + "a</param></function>")]
+)
+def test_a_call_counts_if_its_reasoning_never_closes(scripted, name, call):
+    model, thought = scripted(name), f"Use {call[:11]}."
+    text, calls = f"<think>\n{thought}\n{call}", [("get", {"s": "a"})]
+    assert model.parse(text, tools=TOOLS) == (thought, "", calls, "tool_calls")
+    assert model.parse(f"{text}\n</think>No.", False, tools=TOOLS) == (
+        f"{thought}\n{call}",
+        "No.",
+        [],
+        "stop",
+    )
+    assert outcome(model.reply(text, tools=TOOLS, tool_choice="required")) == (
+        thought,
+        "",
+        calls,
+        "tool_calls",
+    )
+    cut = model.reply([text, "."], tools=TOOLS, max_tokens=2)
+    assert outcome(cut) == (f"{thought}\n{call}.", "", [], "length")
+    limited = model.reply(text[:-12], tools=TOOLS, thinking_budget=len(model.encode(text[:-12])) - 1)
+    assert not limited["calls"] and limited["reasoning"] == f"{thought}\n{call}"[:-12].rstrip()
 
 
 def test_a_call_that_is_cut_off_is_not_complete(scripted):
@@ -188,16 +249,37 @@ def test_a_strict_tool_is_enforced_once_a_call_begins(scripted, name, tag):
     assert model.reply("a", tools=tools, choices=["a"])["content"] == "a"
 
 
-def test_what_cannot_be_enforced_is_refused(scripted):
-    odd = {"s": {"type": "integer", "not": {"const": 1}}}
+def test_a_strict_tool_is_enforced_where_no_token_begins_a_call(scripted):
+    model, tools = scripted("llama3_1"), [tool("get", PROPERTIES, ["unit"], strict=True)]
+    assert model.reply("Hi.", tools=tools)["masked"] == 0
+    for seed in range(4):
+        check_calls(model.reply('{"name": "get", "parameters": {"u', tools=tools, seed=seed), tools)
+
+
+@pytest.mark.parametrize("name", [MINICPM, "qwen3", "qwen3_coder"])
+@pytest.mark.parametrize("is_strict", [False, True])
+def test_a_keyword_that_masks_cannot_enforce_is_checked_and_the_rest_are_enforced(scripted, name, is_strict):
+    properties = {
+        "code": {"anyOf": [{"type": "string", "pattern": '^[A-C]{2}"\\d$'}, {"type": "null"}]},
+        "days": {"type": "array", "items": {"type": "integer"}, "uniqueItems": True, "maxItems": 2},
+    }
+    model, tools = scripted(name), [tool("get", properties, ["code"], strict=is_strict)]
+    keys = {"tools": tools, "tool_choice": "auto" if is_strict else "required", "parallel_tool_calls": False}
+    for seed in range(3):
+        check_calls(model.reply(as_written(model, tools, [("get", {"code": "x"})]), seed=seed, **keys), tools)
+    for code in ('AB"1', None):
+        good, bad = ([("get", {"code": code, "days": days})] for days in ([1, 2], [1, 1]))
+        assert outcome(model.reply(as_written(model, tools, good), **keys))[2] == good
+        answer = model.reply(as_written(model, tools, bad), expect="reply", **keys)
+        assert outcome(answer)[2] == bad
+        assert 'the call of "get" has a value at #/days that breaks' in answer["error"]
+        assert answer["error"].endswith('"uniqueItems" at #/properties/days')
+
+
+def test_bad_tools_are_refused(scripted):
     for name in (MINICPM, "qwen3"):
-        assert '"get"' in scripted(name).refusal(tools=[tool("get", odd, strict=True)])
-        assert scripted(name).reply(tools=[tool("get", odd)], tool_choice="required", enable_thinking=False)[
-            "calls"
-        ]
-    pattern = [tool("get", {"s": {"type": "string", "pattern": "a"}}, strict=True)]
-    assert '"pattern"' in scripted(MINICPM).refusal("unsupported", tools=pattern)
-    assert '"strict"' in scripted("llama3_1").refusal("unsupported", tools=[tool("get", {}, strict=True)])
+        error = scripted(name).refusal(tools=[tool("get", {"s": {"type": "str"}})], tool_choice="required")
+        assert '"get"' in error and '"type" at #/properties/s' in error
     assert "tool_choice" in scripted("llama3_1").refusal("unsupported", tools=TOOLS, choices=["a"])
     assert "reply_syntax" in scripted("mistral_v2").refusal("unsupported", tools=TOOLS)
     assert "two tools" in scripted("qwen3").refusal(tools=TOOLS * 2)

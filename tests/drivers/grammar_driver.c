@@ -5,8 +5,11 @@
 //   texts   -> accepted: whether each is a whole match; and tokens and seconds, for masking along them all
 //   walks   -> walks: that many lists of ids drawn at random from the masks; null if one did not finish
 //   check   compares every mask with the result of trying each token by itself
+//   values  -> valid: whether the validator finds each of these JSON texts to satisfy the first part's schema
 //   starve  first runs the job with each allocation failing in turn
 #include "runtime/embedded/chat/grammar/rules.h"
+#include "runtime/embedded/chat/reply/buffer.h"
+#include "runtime/embedded/chat/schema/document.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -151,6 +154,23 @@ static void run_texts(Grammar *grammar, Part part, json_t *texts, bool checks, j
       result, json_pack("{sosfsI}", "accepted", accepted, "seconds", seconds, "tokens", (json_int_t)total));
 }
 
+static json_t *validate(json_t *schema_text, json_t *texts) {
+  json_t *valid = json_array();
+  for (size_t i = 0; i < json_array_size(texts); i++) {
+    Vm vm = vm_start(&(ingot_chat_request){0}, (ingot_allocator){0}, NULL);
+    json_t *text = json_array_get(texts, i);
+    Value schema = parse_json(&vm, json_string_value(schema_text), json_string_length(schema_text));
+    Value value = parse_json(&vm, json_string_value(text), json_string_length(text));
+    Document document = {&vm, &d.error, &schema};
+    document_check(&document, &schema);
+    bool allows = !vm.status && document_allows(&document, &schema, &value, NULL, &(Breach){0});
+    json_array_append_new(valid, vm.status ? json_null() : json_boolean(allows));
+    document_free(&document);
+    vm_finish(&vm);
+  }
+  return valid;
+}
+
 static json_t *run_job(json_t *job) {
   double start = cpu_seconds();
   Grammar *grammar;
@@ -168,6 +188,9 @@ static json_t *run_job(json_t *job) {
   if (grammar_start(grammar, part, &d.error) != INGOT_OK)
     json_object_set_new(result, "error", json_string_nocheck(d.error.message));
   grammar_free(grammar);
+  json_t *first_part = json_array_get(json_object_get(job, "parts"), 0);
+  json_object_set_new(result, "valid",
+                      validate(json_array_get(first_part, 1), json_object_get(job, "values")));
   return result;
 }
 

@@ -65,6 +65,7 @@ static ingot_status poll_to_end(ingot_reply *reply, const json_t *command, json_
   json_object_set_new(answer, "events", events);
   for (const ingot_reply_event *event = NULL; !event || event->type != INGOT_REPLY_DONE;) {
     ingot_status status = ingot_reply_poll(reply, false, &event, error);
+    if (status == INGOT_ERROR_REPLY) describe_reply(reply, answer);
     if (status) return status;
     if (event->text[event->text_size]) abort();
     if (event->type != INGOT_REPLY_PENDING)

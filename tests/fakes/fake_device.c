@@ -25,6 +25,8 @@ bool text_has_token(const TextTokenizer *tokenizer, uint32_t id) {
   return id != TOKEN_MISSING;
 }
 
+bool text_is_special(const TextTokenizer *tokenizer, uint32_t id) { return text_is_control(tokenizer, id); }
+
 bool text_is_control(const TextTokenizer *tokenizer, uint32_t id) {
   (void)tokenizer;
   return id == TOKEN_END;

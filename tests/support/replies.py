@@ -11,7 +11,7 @@ from programs import Program
 
 PROMPT, TOKEN, REASONING, CONTENT, CALL, ARGUMENTS, DONE = range(1, 8)
 FINISH_REASONS = [None, "stop", "length", "cancelled", "tool_calls"]
-STATUSES = {0: "ok", 1: "argument", 3: "pack", 4: "unsupported", 5: "memory", 8: "context"}
+STATUSES = {0: "ok", 1: "argument", 3: "pack", 4: "unsupported", 5: "memory", 8: "context", 11: "reply"}
 
 THINK = ["<think>", "</think>"]
 MINICPM = [*THINK, "<function", "</function>", "<param", "</param>", "<arguments>", "</arguments>"]

@@ -108,14 +108,20 @@ def spellings(value):
     return ["{" + ", ".join(chosen) + "}" for order in orders for chosen in itertools.product(*order)]
 
 
-def random_schema(rng, depth=2, is_inside=False):
-    """Keywords in any mixture. It refers to the root only from inside an array or object."""
+def random_schema(rng, depth=2, is_inside=False, is_exact=True):
+    """Keywords in any mixture; if `is_exact`, only those that masks enforce in full.
+
+    It refers to the root only from inside an array or object.
+    """
 
     def inner():
-        return random_schema(rng, depth - 1, True)
+        return random_schema(rng, depth - 1, True, is_exact)
+
+    def beside():
+        return random_schema(rng, depth - 1, is_inside, is_exact)
 
     def branches():
-        return [random_schema(rng, depth - 1, is_inside) for _ in range(rng.randint(1, 3))]
+        return [beside() for _ in range(rng.randint(1, 3))]
 
     makers = [
         lambda: {"type": rng.choice(TYPES)},
@@ -129,6 +135,7 @@ def random_schema(rng, depth=2, is_inside=False):
         },
         lambda: {rng.choice(["minLength", "maxLength", "minItems", "maxItems"]): rng.randrange(4)},
         lambda: {"pattern": rng.choice(["^a", "b", "^(ab)*$", "^[^a]"])},
+        lambda: {"multipleOf": rng.choice([2, 3, 0.5])},
         lambda: {"required": rng.sample(KEYS, 1)},
         lambda: {"propertyNames": {"maxLength": 1}},
         lambda: {"$ref": "#"} if is_inside else {},
@@ -140,8 +147,24 @@ def random_schema(rng, depth=2, is_inside=False):
         },
         lambda: {"items": inner()},
         lambda: {"prefixItems": [inner(), inner()]},
-        lambda: {rng.choice(["anyOf", "allOf", "oneOf"]): branches()},
+        lambda: {rng.choice(["anyOf", "allOf"]): branches()},
     ]
+    if not is_exact:
+        makers += [
+            lambda: {"uniqueItems": True},
+            lambda: {rng.choice(["minProperties", "maxProperties"]): rng.randrange(3)},
+            lambda: {"dependentRequired": {rng.choice(KEYS): rng.sample(KEYS, 1)}},
+        ]
+        nesting += [
+            lambda: {"oneOf": branches()},
+            lambda: {"not": beside()},
+            lambda: {"if": beside(), "then": beside(), "else": beside()},
+            lambda: {"contains": inner(), rng.choice(["minContains", "maxContains"]): rng.randrange(3)},
+            lambda: {"properties": {rng.choice(KEYS): inner()}},
+            lambda: {"patternProperties": {"^a": inner(), "b$": inner()}},
+            lambda: {"dependentSchemas": {rng.choice(KEYS): beside()}},
+            lambda: {rng.choice(["unevaluatedProperties", "unevaluatedItems"]): inner()},
+        ]
     if is_inside and rng.random() < 0.2:
         return rng.random() < 0.5
     chosen = rng.sample(makers + (nesting * 3 if depth else []), rng.randint(1, 3))

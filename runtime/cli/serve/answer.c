@@ -36,6 +36,7 @@ Answer answer_failure(ingot_status status, const ingot_error *error) {
   case INGOT_ERROR_ARGUMENT: return answer_error(400, "invalid_request", "%s", error->message);
   case INGOT_ERROR_UNSUPPORTED: return answer_error(400, "unsupported_parameter", "%s", error->message);
   case INGOT_ERROR_CONTEXT: return answer_error(400, "context_length_exceeded", "%s", error->message);
+  case INGOT_ERROR_REPLY: return answer_error(422, "invalid_reply", "%s", error->message);
   case INGOT_ERROR_CANCELLED: return answer_error(408, "cancelled", "%s", error->message);
   case INGOT_ERROR_DEVICE_LOST: return answer_error(503, "device_lost", "%s", error->message);
   default: return answer_error(500, "internal_error", "%s", error->message);

@@ -44,3 +44,7 @@ const char *ingot_token_bytes(const ingot_pack *pack, uint32_t token, size_t *si
 bool ingot_token_is_control(const ingot_pack *pack, uint32_t token) {
   return pack->info.has_tokenizer && text_is_control(&pack->tokenizer, token);
 }
+
+bool ingot_token_is_special(const ingot_pack *pack, uint32_t token) {
+  return pack->info.has_tokenizer && text_is_special(&pack->tokenizer, token);
+}

@@ -14,6 +14,7 @@ const CODES = {
   7: "device_lost",
   8: "context_length_exceeded",
   9: "not_finite",
+  11: "invalid_reply",
 };
 
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });

@@ -112,6 +112,7 @@ export type ErrorCode =
   | "invalid_request"
   | "context_length_exceeded"
   | "not_finite"
+  | "invalid_reply"
   | "unloaded";
 
 export class IngotError extends Error {

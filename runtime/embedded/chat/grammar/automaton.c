@@ -3,6 +3,8 @@
 
 #define NO_ITEM UINT32_MAX
 
+enum { FEW_PAIRS = 128, MAX_UNQUOTED_STATES = 4096 };
+
 const Item *automaton_items(const Automaton *automaton, State state, const Item **end) {
   const Item *items = table_key(&automaton->states, state);
   *end = items + automaton->states.entries[state].size / (sizeof(Item) / sizeof(uint32_t));
@@ -186,17 +188,61 @@ static Part steps_of_pair(Grammar *grammar, Table *pairs, State first, State sec
   return steps;
 }
 
-Part part_intersect(Grammar *grammar, Part first, Part second, bool subtracts, Part next) {
+Part part_narrow(Grammar *grammar, Part first, Part second, bool subtracts, uint32_t most_pairs, Part end) {
+  uint32_t node_count = grammar->node_count;
+  bool is_tight = grammar->vm.steps_left < MAX_STEPS / 2 || node_count > MAX_NODES / 4;
+  if (is_tight && most_pairs != UNBOUNDED) most_pairs = FEW_PAIRS;
   Table pairs = {0};
   State start = automaton_start(grammar, first);
   Part whole = part_of_pair(grammar, &pairs, start, automaton_start(grammar, second), subtracts);
-  for (uint32_t id = 0; id < pairs.count && vm_spend(&grammar->vm, 256); id++) {
+  for (uint32_t id = 0; id < pairs.count && pairs.count <= most_pairs && vm_spend(&grammar->vm, 256); id++) {
     const State *pair = table_key(&pairs, id);
     bool ends =
         automaton_has(grammar, pair[0], NODE_END) && automaton_has(grammar, pair[1], NODE_END) != subtracts;
     Part steps = steps_of_pair(grammar, &pairs, pair[0], pair[1], subtracts);
-    grammar_define(grammar, pairs.entries[id].value,
-                   grammar_either(grammar, steps, ends ? next : PART_NEVER));
+    grammar_define(grammar, pairs.entries[id].value, grammar_either(grammar, steps, ends ? end : PART_NEVER));
+  }
+  if (pairs.count > most_pairs) {
+    grammar->node_count = node_count;
+    whole = first;
+  }
+  table_free(&grammar->vm, &pairs);
+  return whole;
+}
+
+// The state after a byte of a string's text, which JSON may have to escape.
+static State step_unquoted(Grammar *grammar, State state, uint8_t byte) {
+  static const char MEANINGS[] = "\"\\\n\r\t", LETTERS[] = "\"\\nrt";
+  const char *meaning = byte ? strchr(MEANINGS, byte) : NULL;
+  if (meaning) state = automaton_step(grammar, &grammar->automaton, state, '\\');
+  return automaton_step(grammar, &grammar->automaton, state,
+                        meaning ? (uint8_t)LETTERS[meaning - MEANINGS] : byte);
+}
+
+Part part_unquote(Grammar *grammar, Part strings, Part next) {
+  uint32_t node_count = grammar->node_count;
+  Table pairs = {0}; // the second of each is STATE_DEAD
+  State start = automaton_start(grammar, strings);
+  if (start) start = automaton_step(grammar, &grammar->automaton, start, '"');
+  Part whole = part_of_pair(grammar, &pairs, start, STATE_DEAD, true);
+  for (uint32_t id = 0; id < pairs.count && pairs.count <= MAX_UNQUOTED_STATES && vm_spend(&grammar->vm, 256);
+       id++) {
+    State state = *(const State *)table_key(&pairs, id), run = STATE_DEAD;
+    State closed = automaton_step(grammar, &grammar->automaton, state, '"');
+    Part steps = automaton_has(grammar, closed, NODE_END) ? next : PART_NEVER;
+    for (uint32_t byte = 0, run_start = 0; byte <= UINT8_MAX; byte++) {
+      State after = step_unquoted(grammar, state, (uint8_t)byte);
+      if (after == run) continue;
+      Part target = part_of_pair(grammar, &pairs, run, STATE_DEAD, true);
+      steps = grammar_either(grammar, steps, part_range(grammar, run_start, byte - 1, target));
+      run = after;
+      run_start = byte;
+    }
+    grammar_define(grammar, pairs.entries[id].value, steps);
+  }
+  if (pairs.count > MAX_UNQUOTED_STATES) {
+    grammar->node_count = node_count;
+    whole = PART_NEVER;
   }
   table_free(&grammar->vm, &pairs);
   return whole;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/embedded/chat/grammar/grammar.h"
-#include "runtime/embedded/chat/grammar/table.h"
+#include "runtime/embedded/chat/schema/table.h"
 
 // A state never changes, so matching can go on from any earlier one until automaton_collect.
 typedef uint32_t State;
@@ -56,6 +56,11 @@ bool automaton_has(const Grammar *grammar, State state, uint32_t kind);
 // Forgets the states that `kept` does not need, and returns its new number.
 State automaton_collect(Grammar *grammar, State kept);
 
-// What both `first` and `second` match, or with `subtracts` what only `first` does, then `next`. They must be
-// wholly defined, end in PART_END and not be recursive.
-Part part_intersect(Grammar *grammar, Part first, Part second, bool subtracts, Part next);
+// What both `first` and `second` match, or with `subtracts` what only `first` does. They must be wholly
+// defined, lead to an `end` from part_open_end, and not be recursive. If that takes more than `most_pairs`
+// pairs of states, or much of what is left of the grammar's budget, the result is just `first`.
+Part part_narrow(Grammar *grammar, Part first, Part second, bool subtracts, uint32_t most_pairs, Part end);
+
+// The texts that the JSON strings of `strings` stand for, then `next`. It is as part_narrow's `first`, but
+// leads to PART_END. PART_NEVER if that takes too many states.
+Part part_unquote(Grammar *grammar, Part strings, Part next);

@@ -7,10 +7,10 @@ static bool find_run(const CharacterSet *set, uint32_t code, uint32_t *last) {
   bool is_listed = false;
   *last = LAST_CHARACTER;
   for (uint32_t i = 0; i < set->count; i++) {
-    const uint32_t *range = set->ranges[i];
-    if (range[1] < code) continue;
-    is_listed |= range[0] <= code;
-    *last = LESSER(*last, range[0] <= code ? range[1] : range[0] - 1);
+    CharacterRange range = set->ranges[i];
+    if (range.last < code) continue;
+    is_listed |= range.first <= code;
+    *last = LESSER(*last, range.first <= code ? range.last : range.first - 1);
   }
   return is_listed != set->is_negated;
 }

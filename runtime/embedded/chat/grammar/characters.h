@@ -3,14 +3,6 @@
 
 #include "runtime/embedded/chat/grammar/rules.h"
 
-enum { MAX_SET_RANGES = 128 };
-
-typedef struct {
-  uint32_t ranges[MAX_SET_RANGES][2]; // first and last, in any order
-  uint32_t count;
-  bool is_negated;
-} CharacterSet;
-
 // One character of the set. It is escaped only if JSON demands that, and then in the shortest way.
 Part string_character(Grammar *grammar, const CharacterSet *set, Part next);
 

@@ -113,3 +113,11 @@ ingot_status grammar_accept(Grammar *grammar, uint32_t token, ingot_error *error
     collect_states(grammar);
   return report(grammar, error);
 }
+
+bool grammar_accept_text(Grammar *grammar, const char *text, size_t size) {
+  State state = grammar->state;
+  for (size_t i = 0; i < size && state; i++)
+    state = automaton_step(grammar, &grammar->automaton, state, (uint8_t)text[i]);
+  if (state) grammar->state = state;
+  return state != STATE_DEAD;
+}

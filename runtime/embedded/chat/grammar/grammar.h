@@ -43,11 +43,15 @@ Part grammar_until(Grammar *grammar, const char *tag, Part next);
 // A little white space, or none.
 Part grammar_space(Grammar *grammar, Part next);
 
-// A JSON value that is valid under `schema`, whose references point into `root`, with no space around it.
+// A JSON value under `schema`, whose references point into `root`, with no space around it. A keyword that
+// masks cannot enforce rules nothing out, so validate the result.
 Part grammar_json(Grammar *grammar, const struct Value *schema, const struct Value *root, Part next);
 
-// The same from a schema's text. For any object, that is {"type": "object"}.
+// The same from a schema's text.
 Part grammar_json_text(Grammar *grammar, const char *schema, size_t size, Part next);
+
+// A string under the schema, without quotes or escapes. PART_NEVER if there is none, or that is too costly.
+Part grammar_bare_string(Grammar *grammar, const struct Value *schema, const struct Value *root, Part next);
 
 // Either part. An optional one is grammar_either(g, grammar_text(g, "...", next), next).
 Part grammar_either(Grammar *grammar, Part first, Part second);
@@ -71,6 +75,9 @@ ingot_status grammar_mask_after(Grammar *grammar, const uint32_t *tokens, size_t
 
 // Moves past a token. Fails, and stays where it was, if the mask does not allow it.
 ingot_status grammar_accept(Grammar *grammar, uint32_t token, ingot_error *error);
+
+// Moves past a text if it fits, and returns whether it does.
+bool grammar_accept_text(Grammar *grammar, const char *text, size_t size);
 
 // Whether the text so far is a whole match, and whether more text could follow it.
 bool grammar_is_complete(const Grammar *grammar);

@@ -3,8 +3,11 @@
 
 #include "runtime/embedded/chat/grammar/rules.h"
 
+#define LARGEST_EXACT 9007199254740991.0 // up to here, every reader of JSON holds integers exactly
+
 // A number from `low` to `high`, either of which may be infinite.
 Part number_between(Grammar *grammar, double low, double high, bool is_integer, Part next);
 
-// Like number_between, it keeps a bounded number to where doubles compare exactly.
-bool number_is_between(double value, double low, double high);
+// Digits with a sign and a point that spell a multiple of `step`, for narrowing number_between. PART_NEVER if
+// that would take too many states.
+Part number_multiple(Grammar *grammar, double step, Part next);

@@ -3,9 +3,7 @@
 
 #include "runtime/embedded/chat/grammar/rules.h"
 
-// Any text in which the ECMA-262 pattern, which is UTF-8, finds a match. If it is not supported, `*problem`
-// says why.
-Part pattern_compile(Grammar *grammar, const char *pattern, size_t size, Part next, const char **problem);
-
-// A pattern that only strings of this JSON Schema format match, or NULL.
-const char *pattern_of_format(Value format);
+// Any text in which a well-formed pattern finds a match, between two of `quote`. `end` is from part_open_end.
+// Word boundaries, lookbehinds and lookaheads that are repeated or too costly rule nothing out, and a
+// backreference allows all that its group does.
+Part pattern_part(Grammar *grammar, Value pattern, const char *quote, Part end);

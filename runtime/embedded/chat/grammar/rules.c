@@ -1,27 +1,14 @@
 #include "runtime/embedded/chat/grammar/rules.h"
 
-#include "runtime/embedded/chat/template/characters.h"
+#include "runtime/embedded/chat/schema/document.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 Part grammar_refuse(Grammar *grammar, const char *format, ...) {
-  if (grammar->vm.status) return PART_NEVER;
-  grammar->vm.status = INGOT_ERROR_ARGUMENT;
   va_list arguments;
   va_start(arguments, format);
-  (void)vsnprintf(grammar->error.message, sizeof grammar->error.message, format, arguments);
+  refuse_with(&grammar->vm, &grammar->error, format, arguments);
   va_end(arguments);
-  // A long name may have been cut inside a character.
-  uint32_t code;
-  for (char *at = grammar->error.message; *at; at++) {
-    size_t size = utf8_decode(at, strlen(at), &code);
-    if (size)
-      at += size - 1;
-    else
-      *at = '?';
-  }
   return PART_NEVER;
 }
 
@@ -45,6 +32,8 @@ Part grammar_declare(Grammar *grammar) { return add_node(grammar, NODE_EITHER, P
 void grammar_define(Grammar *grammar, Part declared, Part definition) {
   if (!grammar->vm.status) grammar->nodes[declared] = (Node){NODE_EITHER, .next = definition};
 }
+
+Part part_open_end(Grammar *grammar) { return add_node(grammar, NODE_EITHER, PART_END, PART_NEVER); }
 
 Part part_range(Grammar *grammar, uint32_t low, uint32_t high, Part next) {
   Part part = next && low <= high ? add_node(grammar, NODE_BYTE, next, PART_NEVER) : PART_NEVER;

@@ -3,10 +3,9 @@
 
 #include "runtime/embedded/chat/grammar/automaton.h"
 #include "runtime/embedded/chat/grammar/vocabulary.h"
+#include "runtime/embedded/chat/schema/regex.h"
 
-enum { MAX_NODES = 500000, MAX_STEPS = 32 << 20, CACHED_MASKS = 32, LAST_CHARACTER = 0x10FFFF };
-
-#define UNBOUNDED UINT32_MAX
+enum { MAX_NODES = 500000, MAX_STEPS = 32 << 20, CACHED_MASKS = 32 };
 
 typedef enum {
   NODE_NEVER = PART_NEVER,
@@ -69,6 +68,9 @@ static inline Part rule_end(Part rule) { return rule + 1; }
 
 // A rule that can match nothing needs a `least` of 0.
 Part part_repeat(Grammar *grammar, Part rule, uint32_t least, uint32_t most, Part next);
+
+// A stand-in for PART_END, which part_narrow needs. Define it as what really follows once that is done.
+Part part_open_end(Grammar *grammar);
 
 // Turns every node from which no match can be completed into NODE_NEVER.
 void rules_prune(Grammar *grammar);

@@ -1,27 +1,16 @@
-// Reads JSON schemas: checks their keywords, follows their references, and merges those that apply together.
+// Merges the schemas that apply to one value, and builds the parts of a grammar that they ask for.
 #pragma once
 
 #include "runtime/embedded/chat/grammar/rules.h"
-#include "runtime/embedded/chat/template/text.h"
+#include "runtime/embedded/chat/schema/document.h"
 
 enum { MAX_CONJUNCTS = 32 };
-
-enum {
-  TYPE_NULL = 1,
-  TYPE_BOOLEAN = 2,
-  TYPE_INTEGER = 4,
-  TYPE_FRACTION = 8, // the numbers that are not integers
-  TYPE_STRING = 16,
-  TYPE_ARRAY = 32,
-  TYPE_OBJECT = 64,
-  TYPE_ANY = 127,
-};
 
 typedef struct {
   Grammar *grammar;
   Vm *vm;
-  const Value *top, *root; // the whole value's schema, and what references point into
-  Table rules;             // by the conjuncts of a Schema
+  Document document;
+  Table rules; // by the conjuncts of a Schema
 } SchemaReader;
 
 typedef struct {
@@ -35,57 +24,58 @@ typedef struct {
   Conjunct conjuncts[MAX_CONJUNCTS];
 } Schema;
 
-// Fails with a message that names the keyword, and the path of the schema that has it.
-Part schema_refuse(SchemaReader *reader, const Value *source, const char *keyword, const char *problem);
-
 // Does nothing if `source` is NULL.
 void schema_add(SchemaReader *reader, Schema *schema, const Value *source);
 
 // The keyword's value in one conjunct, or NULL.
-static inline const Value *schema_get(const Schema *schema, uint32_t conjunct, const char *keyword) {
-  return dict_member(*schema->conjuncts[conjunct].source, keyword);
+static inline const Value *schema_get(const Schema *schema, uint32_t conjunct, Keyword keyword) {
+  return keyword_in(schema->conjuncts[conjunct].source, keyword);
 }
 
-// The first conjunct that has the keyword, or NULL.
-const Value *schema_holder(const Schema *schema, const char *keyword);
+// Its value in the first conjunct that has it, or NULL.
+const Value *schema_find(const Schema *schema, Keyword keyword);
 
-// The first anyOf or oneOf for which no branch has been chosen.
-typedef struct {
-  const Value *holder;
-  Value branches;
-  bool is_exclusive;
-} Fork;
+// The branches of the first anyOf or oneOf for which none has been chosen, or NULL. It is marked as settled,
+// so a branch should be added.
+const Value *schema_take_fork(Schema *schema);
 
-// If there is a fork, marks it as settled, so that a branch should be added.
-bool schema_take_fork(Schema *schema, Fork *fork);
+uint32_t schema_types(SchemaReader *reader, const Schema *schema);
 
-uint32_t type_of_value(Value value);
-uint32_t types_named(Value names); // 0 if one is unknown
-uint32_t schema_types(const Schema *schema);
+// What a conjunct's `not` rules out. False if it has none, or one that has forks or conditions on conditions.
+bool schema_negated(SchemaReader *reader, const Schema *schema, uint32_t conjunct, Schema *negated);
 
-// The list of values that a const or an enum allows, or undefined. Each conjunct has an `index` for both.
-Value schema_values(const Schema *schema, uint32_t index);
+// `granted` is as for document_allows.
+bool schema_allows(SchemaReader *reader, const Schema *schema, const Value *value, const Value *granted);
+
+// The values of a const or an enum that the rest of the schema allows too. Undefined if it has neither.
+Value schema_values(SchemaReader *reader, const Schema *schema);
 
 // Both are inclusive.
-void schema_counts(const Schema *schema, const char *min_keyword, const char *max_keyword, uint32_t *least,
+void schema_counts(const Schema *schema, Keyword min_keyword, Keyword max_keyword, uint32_t *least,
                    uint32_t *most);
 void schema_bounds(const Schema *schema, double *low, double *high);
 
 // A dict from each property that is declared or required, in order, to whether it is required.
 Value schema_properties(SchemaReader *reader, const Schema *schema);
-
-// With an undefined `name`, that of the properties which are not declared.
 void schema_of_property(SchemaReader *reader, const Schema *schema, Value name, Schema *property);
 
 // How many items have schemas of their own.
 uint32_t schema_prefix_count(const Schema *schema);
 void schema_of_item(SchemaReader *reader, const Schema *schema, uint32_t index, Schema *item);
 
-// Whether it can be shown that no value satisfies both.
-bool schemas_are_disjoint(SchemaReader *reader, const Schema *first, const Schema *second);
+// Parts. They allow more than the schema does only for the keywords that masks cannot enforce.
 
-// The number that a value is, or is nearest to.
-static inline double number_of(Value value) {
-  if (value.type != VALUE_HUGE_INTEGER) return real_of(value);
-  return code_of(value.chars[0]) == '-' ? -0x1p63 : 0x1p63;
-}
+Part schema_part(SchemaReader *reader, const Schema *schema, Part next);
+Part constant_part(SchemaReader *reader, Value value, Part next);
+Part array_part(SchemaReader *reader, const Schema *schema, Part next);
+Part object_part(SchemaReader *reader, const Schema *schema, Part next);
+Part after_comma(Grammar *grammar, Part next);
+
+// The values of the list that are of these types.
+Part listed_part(SchemaReader *reader, Value values, uint32_t types, Part next);
+
+// It ignores forks, and leads to an `end` from part_open_end. The type is TYPE_STRING, or one of numbers.
+Part scalar_part(SchemaReader *reader, const Schema *schema, uint32_t type, Part end);
+
+// Likewise the strings that a schema allows, through all of its forks.
+Part strings_part(SchemaReader *reader, const Schema *schema, Part end);

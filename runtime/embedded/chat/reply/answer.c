@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { SHORT_STRING = 256, MAX_UNION_DEPTH = 4 };
+
 typedef struct {
   Vm *vm;
   const Settings *settings;
@@ -47,27 +49,20 @@ static const Vocabulary *vocabulary_of(Vm *vm, const ingot_pack *pack) {
   return kept;
 }
 
-// A strict tool's schema is enforced or refused. Any other is a hint, and is enforced if it can be.
-static bool is_enforced(const Builder *builder, const Tool *tool, const Value *schema) {
+// It is compiled alone first, so that a failure can name the tool. Arguments are always an object.
+static void check_parameters(const Builder *builder, Tool *tool) {
+  if (!is_given(tool->parameters)) return;
+  put_member(builder->vm, &tool->parameters, "type", string_from_ascii(builder->vm, "object"));
+  if (builder->vm->status) return;
   Grammar *trial = NULL;
   ingot_error cause;
   ingot_status status = grammar_create(builder->vocabulary, &trial, &cause);
   if (!status)
-    status = grammar_start(trial, grammar_json(trial, schema, &tool->parameters, PART_END), &cause);
+    status =
+        grammar_start(trial, grammar_json(trial, &tool->parameters, &tool->parameters, PART_END), &cause);
   grammar_free(trial);
-  if (status && (tool->is_strict || status == INGOT_ERROR_MEMORY))
+  if (status)
     vm_fail(builder->vm, status, "the parameters of the tool \"%s\": %s", tool->name, cause.message);
-  return status == INGOT_OK;
-}
-
-static Part json_arguments(const Builder *builder, const Tool *tool, Part next) {
-  static const char ANY[] = "{\"type\": \"object\"}";
-  Value schema = tool->parameters;
-  if (!is_given(schema)) return grammar_text(builder->grammar, "{}", next);
-  put_member(builder->vm, &schema, "type", string_from_ascii(builder->vm, "object"));
-  if (is_enforced(builder, tool, &schema))
-    return grammar_json(builder->grammar, &schema, &tool->parameters, next);
-  return grammar_json_text(builder->grammar, ANY, sizeof ANY - 1, next);
 }
 
 // One of the values, strings being written without quotes.
@@ -81,83 +76,107 @@ static Part plain_choice(const Builder *builder, Value values, Part next) {
   return texts ? grammar_choice(builder->grammar, texts, values.count, next) : PART_NEVER;
 }
 
-// A keyword by which the schema rules out some strings, or NULL if it takes them all.
-static const char *string_keyword(Vm *vm, Value schema) {
-  static const char HARMLESS[] = " type title description default examples deprecated $comment ";
-  for (uint32_t i = 0; schema.type == VALUE_DICT && i < schema.count; i += 2) {
-    const char *key = utf8_of(vm, schema.items[i]);
-    Value options = schema.items[i + 1];
-    bool is_harmless = strstr(HARMLESS, join_texts(vm, " ", key, " "));
-    for (uint32_t k = 0; strcmp(key, "anyOf") == 0 && options.type == VALUE_LIST && k < options.count; k++)
-      is_harmless |=
-          string_is(member(options.items[k], "type"), "string") && !string_keyword(vm, options.items[k]);
-    if (!is_harmless) return key;
+// Whether the schema seems to keep its strings to a form, which makes it worth spelling them out.
+static bool narrows_strings(Vm *vm, const Value *root, const Value *schema, unsigned depth) {
+  schema = resolve_reference(vm, root, schema);
+  const Value *format = keyword_in(schema, KEYWORD_FORMAT), *most = keyword_in(schema, KEYWORD_MAX_LENGTH);
+  bool narrows = (format && pattern_of_format(*format, true)) || (most && number_of(*most) <= SHORT_STRING) ||
+                 keyword_in(schema, KEYWORD_PATTERN) || keyword_in(schema, KEYWORD_ENUM) ||
+                 keyword_in(schema, KEYWORD_CONST);
+  for (Keyword keyword = KEYWORD_ALL_OF; keyword <= KEYWORD_ONE_OF && depth; keyword++) {
+    const Value *branches = keyword_in(schema, keyword);
+    for (uint32_t i = 0; branches && i < branches->count && !narrows && vm_spend(vm, 16); i++)
+      narrows = narrows_strings(vm, root, &branches->items[i], depth - 1);
   }
-  return NULL;
+  return narrows;
 }
 
-// A tagged value and its argument_close.
-static Part tagged_value(const Builder *builder, const Tool *tool, Value schema, Part next) {
-  static const char *const PYTHON_BOOLEANS[] = {"True", "False"};
+// A value in JSON, or one of Python's words that stands for one.
+static Part literal_value(const Builder *builder, const Tool *tool, const Value *schema, Part next) {
+  static const char WORDS[][6] = {"None", "False", "True"};
+  const Value VALUES[] = {value_none(), value_boolean(false), value_boolean(true)};
+  Part part = grammar_json(builder->grammar, schema, &tool->parameters, next);
+  Document document = {builder->vm, builder->vm->error, &tool->parameters};
+  for (size_t i = 0; i < sizeof WORDS / sizeof *WORDS && !builder->vm->status; i++)
+    if (document_allows(&document, schema, &VALUES[i], NULL, &(Breach){0}))
+      part = grammar_either(builder->grammar, part,
+                            grammar_choice(builder->grammar, (const char *[]){WORDS[i]}, 1, next));
+  document_free(&document);
+  return part;
+}
+
+// A tagged value and its argument_close. A string has no quotes.
+static Part tagged_value(const Builder *builder, const Tool *tool, const Value *schema, Part next) {
+  static const char NO_STRING[] = "{\"not\": {\"type\": \"string\"}}";
+  Vm *vm = builder->vm;
   Grammar *grammar = builder->grammar;
-  schema = resolve_reference(tool->parameters, schema);
-  Value values = member(schema, "enum"), constant = member(schema, "const");
-  if (is_given(constant)) values = (Value){VALUE_LIST, 1, .items = &constant};
+  const Value *root = &tool->parameters;
   Part close = grammar_text(grammar, builder->syntax->argument_close, next);
-  if (values.type == VALUE_LIST && values.count) return plain_choice(builder, values, close);
-
-  unsigned types = argument_types(tool->parameters, schema);
-  if (!(types & TYPE_STRING) && is_enforced(builder, tool, &schema)) {
-    Part json = grammar_json(grammar, &schema, &tool->parameters, close);
-    return types == TYPE_BOOLEAN
-               ? grammar_either(grammar, json, grammar_choice(grammar, PYTHON_BOOLEANS, 2, close))
-               : json;
-  }
-  const char *keyword = tool->is_strict ? string_keyword(builder->vm, schema) : NULL;
-  if (keyword)
-    vm_fail(builder->vm, INGOT_ERROR_UNSUPPORTED,
-            "the parameters of the tool \"%s\": \"%s\" cannot be enforced on a string in this model's calls",
-            tool->name, keyword);
-  return grammar_until(grammar, builder->syntax->argument_close, next);
+  if (!(argument_types(vm, root, schema) & TYPE_STRING)) return literal_value(builder, tool, schema, close);
+  Part strings = narrows_strings(vm, root, schema, MAX_UNION_DEPTH)
+                     ? grammar_bare_string(grammar, schema, root, close)
+                     : PART_NEVER;
+  if (!strings) return grammar_until(grammar, builder->syntax->argument_close, next);
+  Value others = parse_json(vm, NO_STRING, sizeof NO_STRING - 1);
+  put_member(vm, &others, "allOf", (Value){VALUE_LIST, 1, .items = (Value *)schema});
+  return vm->status ? PART_NEVER
+                    : grammar_either(grammar, strings, literal_value(builder, tool, &others, close));
 }
 
-static bool is_required(Vm *vm, const Tool *tool, Value name) {
-  Value required = member(tool->parameters, "required");
-  for (uint32_t i = 0; required.type == VALUE_LIST && i < required.count; i++)
+static bool is_required(Vm *vm, Value required, Value name) {
+  for (uint32_t i = 0; i < required.count; i++)
     if (value_equal(vm, required.items[i], name)) return true;
   return false;
 }
 
-// In the schema's order.
-static Part tagged_arguments(const Builder *builder, const Tool *tool, Part next) {
+// Arguments in tags or in Python, in the schema's order.
+static Part listed_arguments(const Builder *builder, const Tool *tool, Part next) {
   Vm *vm = builder->vm;
-  Value properties = member(tool->parameters, "properties");
-  for (uint32_t i = properties.type == VALUE_DICT ? properties.count : 0; i && !vm->status; i -= 2) {
+  Grammar *grammar = builder->grammar;
+  const Syntax *syntax = builder->syntax;
+  bool is_python = syntax->style == CALLS_IN_PYTHON;
+  Value properties = parameters_member(vm, tool, "properties"),
+        required = parameters_member(vm, tool, "required");
+  Part first = next; // as `next`, where no argument has come before
+  for (uint32_t i = properties.count; i && !vm->status; i -= 2) {
     Value name = properties.items[i - 2];
+    Part value = (is_python ? literal_value : tagged_value)(builder, tool, &properties.items[i - 1], next);
     const char *head =
-        join_texts(vm, builder->syntax->argument_open, utf8_of(vm, name), builder->syntax->argument_middle);
-    Part argument =
-        grammar_text(builder->grammar, head, tagged_value(builder, tool, properties.items[i - 1], next));
-    next = is_required(vm, tool, name) ? argument : grammar_either(builder->grammar, argument, next);
+        join_texts(vm, syntax->argument_open, utf8_of(vm, name), is_python ? "=" : syntax->argument_middle);
+    Part argument = grammar_text(grammar, head, value);
+    if (is_required(vm, required, name)) first = next = PART_NEVER;
+    first = grammar_either(grammar, argument, first);
+    next = is_python ? grammar_either(grammar, grammar_text(grammar, ", ", argument), next) : first;
   }
-  return next;
+  return first;
 }
 
-static Part calls(const Builder *builder) {
+static Part arguments_part(const Builder *builder, Tool *tool, Part next) {
+  check_parameters(builder, tool);
+  if (builder->vm->status) return PART_NEVER;
+  CallStyle style = builder->syntax->style;
+  if (style == CALLS_WITH_TAGS || style == CALLS_IN_PYTHON) return listed_arguments(builder, tool, next);
+  if (!is_given(tool->parameters)) return grammar_text(builder->grammar, "{}", next);
+  return grammar_json(builder->grammar, &tool->parameters, &tool->parameters, next);
+}
+
+static Part calls(const Builder *builder, Part *arguments) {
   Grammar *grammar = builder->grammar;
   const Settings *settings = builder->settings;
   const Syntax *syntax = builder->syntax;
-  Part all = grammar_declare(grammar), after = PART_END, named = PART_NEVER;
-  if (settings->allows_many_calls)
+  Part any_name = grammar_declare(grammar), all = grammar_text(grammar, syntax->call_open, any_name);
+  Part after = PART_END, more = PART_NEVER, named = PART_NEVER;
+  if (settings->allows_many_calls && *syntax->call_joint)
+    more = grammar_text(grammar, syntax->call_joint, any_name);
+  else if (settings->allows_many_calls)
     after = grammar_either(grammar, after, grammar_text(grammar, syntax->call_separator, all));
-  Part close = grammar_text(grammar, syntax->call_close, after);
-  for (const Tool *tool = settings->tools; tool < settings->tools + settings->tool_count; tool++) {
-    Part arguments = (has_json_arguments(syntax) ? json_arguments : tagged_arguments)(builder, tool, close);
-    Part call =
-        grammar_text(grammar, join_texts(builder->vm, tool->name, syntax->call_middle, ""), arguments);
-    named = grammar_either(grammar, named, call);
+  Part close = grammar_either(grammar, grammar_text(grammar, syntax->call_close, after), more);
+  for (uint32_t i = 0; i < settings->tool_count && !builder->vm->status; i++) {
+    arguments[i] = arguments_part(builder, &settings->tools[i], close);
+    const char *head = join_texts(builder->vm, settings->tools[i].name, syntax->call_middle, "");
+    named = grammar_either(grammar, named, grammar_text(grammar, head, arguments[i]));
   }
-  grammar_define(grammar, all, grammar_text(grammar, syntax->call_open, named));
+  grammar_define(grammar, any_name, named);
   return all;
 }
 
@@ -173,14 +192,10 @@ static bool has_strict_tool(const Settings *settings) {
   return false;
 }
 
-static uint32_t find_call_token(Vm *vm, const ingot_pack *pack, const Syntax *syntax) {
+static uint32_t find_call_token(const ingot_pack *pack, const Syntax *syntax) {
   size_t size;
   uint32_t token = first_token_of(pack, syntax->call_open, &size);
-  if (!size || !ingot_token_is_control(pack, token))
-    vm_fail(vm, INGOT_ERROR_UNSUPPORTED,
-            "this model has no token that begins a call, so \"strict\" needs a \"tool_choice\" other than "
-            "\"auto\"");
-  return token;
+  return size && ingot_token_is_control(pack, token) ? token : NO_CALL_TOKEN;
 }
 
 void answer_grammar_build(Vm *vm, const ingot_pack *pack, const Settings *settings, AnswerGrammar *result) {
@@ -191,9 +206,10 @@ void answer_grammar_build(Vm *vm, const ingot_pack *pack, const Settings *settin
   if (vm->status) return;
 
   Grammar *grammar = result->grammar = builder.grammar;
-  if (settings->tool_count) result->answer = result->calls = calls(&builder);
+  result->arguments = vm_allocate(vm, settings->tool_count, sizeof *result->arguments);
+  if (settings->tool_count) result->answer = result->calls = calls(&builder, result->arguments);
   if (!is_constrained(settings))
-    result->call_token = find_call_token(vm, pack, builder.syntax);
+    result->call_token = find_call_token(pack, builder.syntax);
   else if (!settings->must_call)
     result->answer = grammar_either(grammar, result->calls, content(&builder));
   result->opening = grammar_text(grammar, builder.syntax->content_open, result->answer);

@@ -13,6 +13,18 @@ void parser_add(Parser *parser, const char *text, size_t size) {
   parser->blank_run = is_all_blank ? parser->blank_run + (uint32_t)size : 0;
 }
 
+bool parser_expects(const Parser *parser, const char *token) {
+  const Settings *settings = parser->settings;
+  const Syntax *syntax = &settings->syntax;
+  if (parser->nesting.quote || parser->place == AT_VALUE || parser->place == IN_VALUE) return true;
+  if (settings->tool_count && syntax_has_call_text(syntax, token)) return true;
+  if (parser->place == IN_REASONING) return strstr(syntax->close_tag, token);
+  for (uint32_t i = 0; i < settings->stops.count; i++)
+    if (strstr(settings->stops.items[i], token)) return true;
+  return parser->place == AT_START &&
+         (strstr(syntax->open_tag, token) || strstr(syntax->content_open, token));
+}
+
 void parser_emit(Parser *parser, ingot_reply_event_type type, const Buffer *buffer, uint32_t size) {
   if (buffer->size == size) return;
   uint32_t call = type == INGOT_REPLY_CALL || type == INGOT_REPLY_ARGUMENTS ? parser->call_count - 1 : 0;
@@ -20,10 +32,15 @@ void parser_emit(Parser *parser, ingot_reply_event_type type, const Buffer *buff
       (ingot_reply_event){sizeof parser->event, type, call, buffer->bytes + size, buffer->size - size};
 }
 
-static bool pass_on(Parser *parser, ingot_reply_event_type type, Buffer *buffer, uint32_t end) {
+static void pass_on(Parser *parser, ingot_reply_event_type type, Buffer *buffer, uint32_t start,
+                    uint32_t end) {
   uint32_t size = buffer->size;
-  buffer_add(parser->vm, buffer, parser->text.bytes + parser->at, end - parser->at);
+  buffer_add(parser->vm, buffer, parser->text.bytes + start, end - start);
   parser_emit(parser, type, buffer, size);
+}
+
+static bool pass_on_content(Parser *parser, uint32_t end) {
+  pass_on(parser, INGOT_REPLY_CONTENT, &parser->content, parser->at, end);
   parser->at = end;
   return true;
 }
@@ -49,23 +66,73 @@ static void close_reasoning(Parser *parser, uint32_t end) {
   parser->text.bytes[parser->text.size] = '\0';
 }
 
-// The line breaks next to a tag belong to it.
+// Whether a call would begin at `at`, if this were content.
+static Match probe_call(const Parser *parser, uint32_t at) {
+  uint32_t end = at;
+  Match match = match_opener(parser, &end, false);
+  if (match != MATCH_YES) return match;
+  Vm trial = begin_trial(parser->vm);
+  Parser probe = {&trial, parser->settings, .text = parser->text, .is_over = parser->is_over};
+  enter_call(&probe, at, end);
+  while (match == MATCH_YES && !probe.call_count && !trial.status) {
+    if (!parser_step_call(&probe)) match = parser->is_over ? MATCH_NO : MATCH_MAYBE;
+    if (probe.place == IN_CONTENT && !probe.call_count) match = MATCH_NO;
+  }
+  end_trial(parser->vm, &trial);
+  return probe.call_count ? MATCH_YES : match == MATCH_MAYBE ? match : MATCH_NO;
+}
+
+// Where the reasoning from `at` on stops being sure to be reasoning.
+static uint32_t find_reasoned_call(Parser *parser, uint32_t at) {
+  while (at < parser->at && !parser->holds_call) {
+    uint32_t next = skip_over(parser, at, "\n");
+    Match match = is_blank(parser->text.bytes[next]) ? MATCH_NO : probe_call(parser, next);
+    parser->holds_call = match == MATCH_YES;
+    if (match) break;
+    at = next + 1;
+  }
+  return LESSER(at, parser->at);
+}
+
+// Moves on to the closing tag, or as far as it is sure not to come. The line breaks before it belong to it.
+static Match find_close(Parser *parser, uint32_t *end) {
+  Match match = MATCH_NO;
+  uint32_t at = parser->at;
+  for (; at < parser->text.size; at = GREATER(at + 1, *end)) {
+    *end = skip_over(parser, at, "\n");
+    match = match_exact(parser, end, parser->settings->syntax.close_tag);
+    if (match) break;
+  }
+  parser->held += at - parser->at;
+  parser->at = at;
+  return match;
+}
+
+// A call that the reasoning goes on to close was only a draft. If the turn ends first, it is the answer.
 static bool step_reasoning(Parser *parser) {
-  if (!parser->reasoning.size) {
+  if (!parser->reasoning.size && !parser->held) {
     uint32_t first = skip_over(parser, parser->at, "\n");
     if (first == parser->text.size) return false;
     parser->at = first;
   }
-  uint32_t at = parser->at, end = at;
-  Match match = MATCH_NO;
-  for (; at < parser->text.size; at = GREATER(at + 1, end)) {
-    end = skip_over(parser, at, "\n");
-    match = match_exact(parser, &end, parser->settings->syntax.close_tag);
-    if (match) break;
+  uint32_t end = 0;
+  bool is_closed = find_close(parser, &end) == MATCH_YES;
+  uint32_t start = parser->at - parser->held;
+  uint32_t sure = is_closed || parser->is_cut || !parser->settings->tool_count
+                      ? parser->at
+                      : find_reasoned_call(parser, start);
+  if (sure > start) {
+    pass_on(parser, INGOT_REPLY_REASONING, &parser->reasoning, start, sure);
+    parser->held = parser->at - sure;
+  } else if (is_closed) {
+    close_reasoning(parser, end);
+  } else if (parser->is_over && parser->held) {
+    parser->at = parser->answer_at = start;
+    parser->place = IN_CONTENT;
+  } else {
+    return false;
   }
-  if (at > parser->at) return pass_on(parser, INGOT_REPLY_REASONING, &parser->reasoning, at);
-  if (match == MATCH_YES) close_reasoning(parser, end);
-  return match == MATCH_YES;
+  return true;
 }
 
 static Match match_stop(const Parser *parser, uint32_t at) {
@@ -78,17 +145,15 @@ static Match match_stop(const Parser *parser, uint32_t at) {
   return best;
 }
 
-// The blanks before a call belong to it. `*end` is set to the end of call_open.
+// The blanks before a call belong to it.
 static Match match_call(Parser *parser, uint32_t at, uint32_t *end) {
   const Settings *settings = parser->settings;
-  const Syntax *syntax = &settings->syntax;
   bool is_first = !parser->content.size && at == parser->at;
-  if (!settings->tool_count || at < parser->no_call_until) return MATCH_NO;
-  if (!is_first && (has_bare_calls(syntax) || has_format(settings))) return MATCH_NO;
-  *end = skip_over(parser, at, BLANKS);
-  Match match = match_loose(parser, end, syntax->call_open);
-  if (!match) match = match_any_loose(parser, end, syntax->other_call_opens);
-  if (!match) parser->no_call_until = *end;
+  if (!settings->tool_count || at < parser->no_call_until || (!is_first && has_format(settings)))
+    return MATCH_NO;
+  *end = at;
+  Match match = match_opener(parser, end, is_first);
+  if (!match) parser->no_call_until = skip_over(parser, at, BLANKS);
   return match;
 }
 
@@ -106,13 +171,11 @@ static bool step_content(Parser *parser) {
   }
   if (at > parser->at) {
     parser->follows_call = false;
-    return pass_on(parser, INGOT_REPLY_CONTENT, &parser->content, at);
+    return pass_on_content(parser, at);
   }
   if (stop == MATCH_YES) parser->place = STOPPED;
   if (call != MATCH_YES) return false;
-  parser->call_at = at;
-  parser->at = end;
-  parser->place = IN_NAME;
+  enter_call(parser, at, end);
   return true;
 }
 

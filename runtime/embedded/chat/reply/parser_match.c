@@ -13,10 +13,10 @@ Match match_exact(const Parser *parser, uint32_t *at, const char *literal) {
   return MATCH_YES;
 }
 
-Match match_loose(const Parser *parser, uint32_t *at, const char *literal) {
+static Match match_in(const Parser *parser, uint32_t *at, const char *literal, bool may_go_on) {
   uint32_t end = *at;
   while (*literal) {
-    if (end == parser->text.size && !parser->is_over) return MATCH_MAYBE;
+    if (end == parser->text.size && may_go_on) return MATCH_MAYBE;
     char next = text_of(&parser->text)[end];
     bool is_same = next == *literal || (next == '\'' && *literal == '"');
     if (is_same || is_blank(*literal))
@@ -27,6 +27,17 @@ Match match_loose(const Parser *parser, uint32_t *at, const char *literal) {
       return MATCH_NO;
   }
   *at = end;
+  return MATCH_YES;
+}
+
+Match match_loose(const Parser *parser, uint32_t *at, const char *literal) {
+  return match_in(parser, at, literal, !parser->is_over);
+}
+
+Match match_closing(const Parser *parser, uint32_t *at, const char *literal) {
+  Match match = match_in(parser, at, literal, true);
+  if (match != MATCH_MAYBE || !parser->is_over) return match;
+  *at = parser->text.size;
   return MATCH_YES;
 }
 

@@ -1,6 +1,7 @@
 // A reply as a state machine. The session is polled only once the parser has nothing more to say, so that
 // steering always sees the effect of the latest token.
 #include "runtime/embedded/chat/reply/reply.h"
+#include "runtime/embedded/chat/reply/verdict.h"
 #include "runtime/embedded/core/support.h"
 
 // For the ids of calls, which should differ between replies and yet be repeatable.
@@ -32,6 +33,22 @@ ingot_status ingot_reply_start(ingot_reply *reply, ingot_session *session, uint3
   return INGOT_OK;
 }
 
+// How much of the event's text is for the parser. A special token's is not, unless it has a part to play.
+static size_t size_to_parse(const ingot_reply *reply, const ingot_event *source) {
+  if (source->type != INGOT_EVENT_TOKEN || reply->settings.keeps_special_tokens ||
+      !ingot_token_is_special(reply->pack, source->token))
+    return source->text_size;
+  size_t size = 0;
+  const char *bytes = ingot_token_bytes(reply->pack, source->token, &size);
+  if (!bytes || size > source->text_size) return source->text_size;
+  const char *token = source->text + source->text_size - size; // after any character that it cuts short
+  bool is_tag =
+      !reply->prompt && syntax_mentions(reply->pack, token); // a raw reply's caller does the parsing
+  return memcmp(token, bytes, size) != 0 || is_tag || parser_expects(&reply->parser, token)
+             ? source->text_size
+             : source->text_size - size;
+}
+
 static void take_event(ingot_reply *reply, const ingot_event *source) {
   Parser *parser = &reply->parser;
   reply->info.prompt_cached = source->prompt_cached;
@@ -40,7 +57,7 @@ static void take_event(ingot_reply *reply, const ingot_event *source) {
   reply->info.accepted = source->accepted;
   reply->info.passes = source->passes;
   if (parser->place == IN_REASONING) reply->info.reasoning_tokens = source->generated;
-  parser_add(parser, source->text, source->text_size);
+  parser_add(parser, source->text, size_to_parse(reply, source));
   if (source->type == INGOT_EVENT_DONE) {
     reply->ending = reply->steering.has_stopped ? INGOT_FINISH_STOP : source->finish_reason;
     parser->is_over = true;
@@ -72,6 +89,7 @@ static ingot_status finish(ingot_reply *reply, ingot_error *error) {
     if (reason == INGOT_FINISH_STOP && reply->parser.calls[i].info.is_complete)
       reason = INGOT_FINISH_TOOL_CALLS;
   reply->info.finish_reason = reason;
+  if (reply->answer.grammar) TRY(judge_answer(&reply->parser, reason, error));
   reply->event.type = INGOT_REPLY_DONE;
   return reply->on_done ? reply->on_done(reply->owner, error) : INGOT_OK;
 }

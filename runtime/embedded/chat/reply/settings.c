@@ -10,7 +10,7 @@ static const char PASSED_OVER[] =
 static const char COMMON_KEYS[] = " n seed temperature top_p top_k min_p presence_penalty frequency_penalty "
                                   "repetition_penalty logit_bias stop"
                                   " stop_token_ids ignore_eos max_tokens max_completion_tokens logprobs "
-                                  "top_logprobs response_format choices"
+                                  "top_logprobs response_format choices skip_special_tokens"
                                   " extra_body ";
 static const char CHAT_KEYS[] =
     " messages tools tool_choice parallel_tool_calls documents enable_thinking thinking_budget"
@@ -111,6 +111,8 @@ void settings_read(Vm *vm, const ingot_pack *pack, Value body, const ingot_reply
   syntax_read(vm, options->raw ? NULL : pack, &settings->syntax);
   settings->n = (uint32_t)integer_member(vm, settings->body, "n", 1, MOST_REPLIES, 1);
   settings_read_sampling(vm, pack, options, settings);
+  Value skips = typed_member(vm, settings->body, "skip_special_tokens", VALUE_BOOLEAN);
+  settings->keeps_special_tokens = is_given(skips) && !skips.integer;
   read_thinking(vm, settings);
   settings_read_tools(vm, settings);
   read_format(vm, settings);

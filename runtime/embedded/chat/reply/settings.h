@@ -17,6 +17,7 @@ typedef struct {
   Syntax syntax;
   ingot_request sampling; // its lists are in the Vm; it has no stop strings, and a prompt only if that is raw
   TextList stops;
+  bool keeps_special_tokens;
   uint32_t n;
   int64_t thinking_budget; // 0 if thinking is off
 

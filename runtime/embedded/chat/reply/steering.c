@@ -6,8 +6,9 @@ static void ban(ingot_mask *mask, const uint32_t *tokens, size_t count) {
   for (size_t i = 0; i < count; i++) mask->allowed[tokens[i] / 32] &= ~(1U << tokens[i] % 32);
 }
 
-// A constrained reply may not end before its answer.
+// A constrained reply may not end before its answer, which can be a call within the reasoning.
 static void ban_stop_tokens(const Steering *steering, ingot_mask *mask) {
+  if (steering->parser->holds_call) return;
   const ingot_pack_info *pack = ingot_pack_describe(steering->pack);
   const ingot_request *request = &steering->parser->settings->sampling;
   memset(mask->allowed, 0xFF, (pack->vocabulary_size + 31) / 32 * sizeof *mask->allowed);
@@ -33,6 +34,20 @@ static const char *rest_of_close(const Parser *parser) {
   return written || (parser->reasoning.size && parser->at < parser->text.size) ? tag + written : close;
 }
 
+// A call that no token announces is joined at its arguments, if what there is of them fits.
+static ingot_status join_call(Steering *steering, ingot_error *error) {
+  const Parser *parser = steering->parser;
+  if (steering->calls_seen == parser->call_count) return INGOT_OK;
+  steering->calls_seen = parser->call_count;
+  const Call *call = latest_call(parser);
+  if (call->info.is_complete) return INGOT_OK;
+  Grammar *grammar = steering->answer->grammar;
+  TRY(grammar_start(grammar, steering->answer->arguments[call->tool - parser->settings->tools], error));
+  steering->is_matching = grammar_accept_text(grammar, parser->text.bytes + parser->arguments_at,
+                                              parser->text.size - parser->arguments_at);
+  return INGOT_OK;
+}
+
 static ingot_status start_matching(Steering *steering, const ingot_mask *mask, ingot_error *error) {
   const AnswerGrammar *answer = steering->answer;
   if (is_constrained(steering->parser->settings)) {
@@ -40,7 +55,7 @@ static ingot_status start_matching(Steering *steering, const ingot_mask *mask, i
     return grammar_start(answer->grammar,
                          steering->parser->place == AT_START ? answer->opening : answer->answer, error);
   }
-  if (!mask->count || mask->tokens[mask->count - 1] != answer->call_token) return INGOT_OK;
+  if (!mask->count || mask->tokens[mask->count - 1] != answer->call_token) return join_call(steering, error);
   steering->is_matching = true;
   TRY(grammar_start(answer->grammar, answer->calls, error));
   return grammar_accept(answer->grammar, answer->call_token, error);

@@ -15,7 +15,8 @@ typedef struct {
   const char *forced; // what is left of the text that closes the reasoning; NULL until it is due
   int64_t reasoning_tokens;
   bool is_matching;
-  bool has_stopped; // it cancelled the session, since the answer is whole and the pack has no stop token
+  uint32_t calls_seen; // while it was not
+  bool has_stopped;    // it cancelled the session, since the answer is whole and the pack has no stop token
 } Steering;
 
 ingot_mask_function steer;

@@ -1,4 +1,4 @@
-#include "runtime/embedded/chat/grammar/table.h"
+#include "runtime/embedded/chat/schema/table.h"
 
 #include "runtime/embedded/core/base.h"
 
