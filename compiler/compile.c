@@ -5,6 +5,7 @@
 #include "compiler/backend/formats.h"
 #include "compiler/base/output.h"
 #include "compiler/base/path.h"
+#include "compiler/gates/quantization_record.h"
 #include "compiler/gates/settings.h"
 #include "compiler/pack/metadata.h"
 #include "compiler/recipe/draft.h"
@@ -61,10 +62,15 @@ static bool write_sections(Compilation *compilation, const TensorSource *source,
   Bytes metadata = metadata_build(&recipe->job->arena, recipe, compilation->formats, text);
   if (compilation->verify)
     metadata_add_text(&recipe->job->arena, &metadata, PACK_KEY_VERIFY, compilation->verify);
+  QuantizationRecord record;
+  if (!quantization_record_make(recipe, compilation->formats, &record, error)) return false;
+  if (record.rules)
+    metadata_add_text(&recipe->job->arena, &metadata, PACK_KEY_QUANTIZATION_RULES, record.rules);
   return add_section(writer, PACK_SECTION_METADATA, PACK_SECTION_REQUIRED, metadata, error) &&
          add_section(writer, PACK_SECTION_TOKENIZER, PACK_SECTION_REQUIRED, text->tokenizer.section, error) &&
          add_section(writer, PACK_SECTION_TEMPLATE, 0, text->template_section, error) &&
          add_section(writer, PACK_SECTION_SYNTAX, 0, text->syntax_section, error) &&
+         add_section(writer, PACK_SECTION_IMPORTANCE, 0, record.importance, error) &&
          backend_compile(&backend, &model, source, writer, error);
 }
 

@@ -79,6 +79,8 @@ static void print_table(json_t *report) {
       printf("%17s", "");
     printf("  %s\n", text_at(gate, "detail"));
   }
+  json_object_foreach (json_object_get(report, "skipped"), name, gate)
+    printf("%-15s %-24s  %s\n", name, "skip", json_string_value(gate));
   printf("\n%s: %s, ", has_passed(report) ? "PASS" : "FAIL", text_at(report, "quantization"));
   if (json_is_true(json_object_get(report, "simulated")))
     puts("simulated on the CPU");
@@ -93,15 +95,17 @@ static int run(int argc, char **argv) {
 
   json_t *report = job_keep(job, json_object());
   Error error;
-  if (!verify(job, &arguments.options, report, &error)) return report_failure(&error);
-  if (arguments.options.pack) results_record(job, arguments.options.pack, "verify", report);
+  bool judged = verify(job, &arguments.options, report, &error);
+  if (arguments.options.pack && json_object_get(report, "passed"))
+    results_record(job, arguments.options.pack, "verify", report);
+  if (!judged) return report_failure(&error);
   (arguments.json ? print_json : print_table)(report);
   return has_passed(report) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const Command VERIFY_COMMAND = {
     .name = "verify",
-    .summary = "Checks that a pack answers as its source weights do.",
+    .summary = "Checks that a pack reads and answers as its source does.",
     .usage = "PACK --weights SOURCE [OPTIONS]\n       ingotc verify RECIPE|SOURCE --simulate [OPTIONS]",
     .details =
         "The source runs on the CPU in f32. Prompts and thresholds come from the recipe's `verify`, which\n"

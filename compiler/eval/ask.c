@@ -81,8 +81,8 @@ static bool answer_rest(Job *job, const DevicePack *pack, const Task *task, cons
   for (size_t i = journal->replies.count; i < task->questions.count; i++) {
     job_count(job, pack->path, i, task->questions.count, "questions");
     Collector collector = {&job->arena};
-    if (!device_reply_greedily(pack, prompts[i], task->questions.items[i].max_tokens, collect, &collector,
-                               error) ||
+    ingot_request request = device_greedy_request(pack, prompts[i], task->questions.items[i].max_tokens);
+    if (!device_generate(pack, request, collect, &collector, error) ||
         !journal_append(job, journal, task, collector.reply, error))
       return fail_within(error, "%s:%zu", task->path, task->questions.items[i].line);
   }

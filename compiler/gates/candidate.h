@@ -13,9 +13,10 @@ typedef struct {
 // An implementation embeds this as its first member.
 typedef struct Candidate {
   Tokens stop_ids;
-  // Delivers the logits of each span, as interpreter_run does.
-  bool (*score)(struct Candidate *candidate, const Span *spans, size_t count, Observer observer,
-                Error *error);
+  bool is_pack;
+  // Delivers the logits of each sample's span, as interpreter_run does.
+  bool (*score)(struct Candidate *candidate, const Sample *samples, const Span *spans, size_t count,
+                Observer observer, Error *error);
   // `forced` holds its choices when it was fed the `expected` tokens. A prompt that must stop is run to its
   // end.
   bool (*run_freely)(struct Candidate *candidate, const Sample *prompt, Tokens expected,

@@ -7,7 +7,9 @@ typedef struct {
   uint32_t vocabulary;
 } InInterpreter;
 
-static bool score(Candidate *candidate, const Span *spans, size_t count, Observer observer, Error *error) {
+static bool score(Candidate *candidate, const Sample *samples, const Span *spans, size_t count,
+                  Observer observer, Error *error) {
+  (void)samples;
   return interpreter_run(((InInterpreter *)candidate)->interpreter, spans, count, observer, error);
 }
 
@@ -34,6 +36,6 @@ static bool run_freely(Candidate *candidate, const Sample *prompt, Tokens expect
 Candidate *candidate_in_interpreter(Job *job, const Interpreter *interpreter, uint32_t vocabulary,
                                     Tokens stop_ids) {
   InInterpreter *self = NEW(&job->arena, InInterpreter, 1);
-  *self = (InInterpreter){{stop_ids, score, run_freely}, job, interpreter, vocabulary};
+  *self = (InInterpreter){{stop_ids, false, score, run_freely}, job, interpreter, vocabulary};
   return &self->candidate;
 }

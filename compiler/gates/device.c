@@ -36,16 +36,11 @@ void device_close(DevicePack *pack) {
 
 bool device_processor(const DevicePack *pack, TextProcessor *processor, Error *error) {
   const ingot_pack_info *info = ingot_pack_describe(pack->pack);
-  *processor = (TextProcessor){info->has_tokenizer, .prefix = info->raw_prefix, info->raw_prefix_count};
-  if (info->has_template)
-    ingot_pack_section(pack->pack, "TMPL", &processor->template_section, &processor->template_size, NULL);
-  const void *section;
-  size_t size;
-  ingot_error cause;
-  return !info->has_tokenizer ||
-         (!ingot_pack_section(pack->pack, "TOKN", &section, &size, &cause) &&
-          !text_open(&processor->tokenizer, section, size, &cause)) ||
-         fail(error, "%s", cause.message);
+  *processor = (TextProcessor){
+      .prefix = info->raw_prefix, info->raw_prefix_count, info->stop_strings, info->stop_string_count};
+  ingot_pack_section(pack->pack, "TOKN", &processor->tokenizer_section, &processor->tokenizer_size, NULL);
+  ingot_pack_section(pack->pack, "TMPL", &processor->template_section, &processor->template_size, NULL);
+  return processor_open(processor, error);
 }
 
 bool device_describe(const DevicePack *pack, json_t *object, Error *error) {
@@ -58,8 +53,7 @@ bool device_describe(const DevicePack *pack, json_t *object, Error *error) {
   return true;
 }
 
-bool device_reply_greedily(const DevicePack *pack, Tokens prompt, uint32_t max_tokens,
-                           bool (*receive)(void *user, const ingot_event *event), void *user, Error *error) {
+ingot_request device_greedy_request(const DevicePack *pack, Tokens prompt, uint32_t max_tokens) {
   ingot_request request;
   ingot_request_init(&request, sizeof request, pack->pack);
   request.prompt = prompt.items;
@@ -67,6 +61,11 @@ bool device_reply_greedily(const DevicePack *pack, Tokens prompt, uint32_t max_t
   request.max_tokens = max_tokens;
   request.temperature = request.presence_penalty = request.frequency_penalty = 0;
   request.repetition_penalty = 1;
+  return request;
+}
+
+bool device_generate(const DevicePack *pack, ingot_request request,
+                     bool (*receive)(void *user, const ingot_event *event), void *user, Error *error) {
   ingot_session_reset(pack->session);
   ingot_error cause;
   return !ingot_generate(pack->session, &request, receive, user, &cause) || fail(error, "%s", cause.message);

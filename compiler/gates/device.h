@@ -27,6 +27,9 @@ bool device_processor(const DevicePack *pack, TextProcessor *processor, Error *e
 // Adds a loaded pack's `pack_sha256`, and the `device` and `variant` that it runs on.
 bool device_describe(const DevicePack *pack, json_t *object, Error *error);
 
-// From an empty cache and with no penalties, so that the reply depends on the prompt alone.
-bool device_reply_greedily(const DevicePack *pack, Tokens prompt, uint32_t max_tokens,
-                           bool (*receive)(void *user, const ingot_event *event), void *user, Error *error);
+// With no penalties, so that the reply depends on the prompt alone.
+ingot_request device_greedy_request(const DevicePack *pack, Tokens prompt, uint32_t max_tokens);
+
+// From an empty cache.
+bool device_generate(const DevicePack *pack, ingot_request request,
+                     bool (*receive)(void *user, const ingot_event *event), void *user, Error *error);

@@ -1,12 +1,21 @@
 #include "compiler/gates/gates.h"
 
 #include "compiler/base/numbers.h"
+#include "compiler/gates/text_checks.h"
 #include "compiler/template/template_stops.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
 
 #define SAY(evidence, ...) arena_format(&(evidence)->job->arena, __VA_ARGS__)
 
+#define GIVE_RECIPE "; if a recipe meant that, give it with --recipe"
+
+// A gate's function gives such an object, or else a string that says why it cannot judge.
 static json_t *gate(bool passed, double value, double limit, const char *detail) {
-  return json_pack("{sb sf sf ss}", "passed", passed, "value", value, "limit", limit, "detail", detail);
+  return json_pack("{sb sf sf ss}", "passed", passed, "value", fmin(value, DBL_MAX), "limit", limit, "detail",
+                   detail);
 }
 
 static json_t *at_most(double value, double limit, const char *detail) {
@@ -63,7 +72,7 @@ static bool is_ordinary_text(const TextProcessor *processor, uint32_t id) {
 
 // A further marker among the stops does no harm until it cuts a reply.
 static const char *wrong_stop_id(const Evidence *evidence) {
-  Tokens expected = evidence->reference->stops.ids, actual = evidence->stop_ids;
+  Tokens expected = evidence->reference->stops.ids, actual = evidence->candidate->stop_ids;
   for (size_t i = 0; i < expected.count; i++)
     if (!tokens_include(actual, expected.items[i]))
       return SAY(evidence, "the source stops at token %u, and the pack does not", expected.items[i]);
@@ -74,13 +83,37 @@ static const char *wrong_stop_id(const Evidence *evidence) {
   return NULL;
 }
 
+static const char *first_missing(const TextProcessor *from, const TextProcessor *in) {
+  for (size_t i = 0; i < from->stop_string_count; i++) {
+    size_t j = 0;
+    while (j < in->stop_string_count && strcmp(from->stop_strings[i], in->stop_strings[j])) j++;
+    if (j == in->stop_string_count) return from->stop_strings[i];
+  }
+  return NULL;
+}
+
+static const char *quoted(const Evidence *evidence, const char *text) {
+  return job_dump_json(evidence->job, job_keep(evidence->job, json_string_nocheck(text)), 0);
+}
+
+// They come with the template.
+static const char *wrong_stop_string(const Evidence *evidence) {
+  const TextProcessor *pack = evidence->processor, *source = &evidence->reference->processor;
+  if (!pack->template_size || !source->template_size) return NULL;
+  const char *lost = first_missing(source, pack), *added = first_missing(pack, source);
+  if (lost) return SAY(evidence, "the source stops at %s, and the pack does not", quoted(evidence, lost));
+  return added ? SAY(evidence, "the pack stops at %s, and the source does not" GIVE_RECIPE,
+                     quoted(evidence, added))
+               : NULL;
+}
+
 static const char *wrong_ending(const Evidence *evidence, size_t prompt) {
   const Sample *sample = &evidence->reference->set->samples.items[prompt];
   const FreeRun *run = &evidence->metrics->prompts[prompt].run;
   Tokens expected = evidence->reference->replies[prompt].tokens;
   Stops stops = evidence->reference->stops;
   for (size_t step = 0; step < expected.count; step++)
-    if (tokens_include(evidence->stop_ids, expected.items[step]) &&
+    if (tokens_include(evidence->candidate->stop_ids, expected.items[step]) &&
         !tokens_include(stops.ids, expected.items[step]))
       return SAY(evidence, "the pack stops at token %u, where the source goes on", expected.items[step]);
   if (sample->must_stop && !run->stopped)
@@ -94,6 +127,7 @@ static const char *wrong_ending(const Evidence *evidence, size_t prompt) {
 
 static json_t *stop_gate(const Evidence *evidence) {
   const char *fault = wrong_stop_id(evidence);
+  if (!fault) fault = wrong_stop_string(evidence);
   size_t stopped = 0, count = evidence->reference->set->prompt_count;
   for (size_t i = 0; i < count && !fault; i++) {
     const char *ending = wrong_ending(evidence, i);
@@ -106,12 +140,69 @@ static json_t *stop_gate(const Evidence *evidence) {
             : SAY(evidence, "the stop tokens agree, and %zu of %zu replies reached one", stopped, count));
 }
 
+static json_t *no_differences(const Evidence *evidence, Differences found, const char *praise) {
+  return at_most(found.count, 0,
+                 found.count ? SAY(evidence, "%s than in the source" GIVE_RECIPE, found.first) : praise);
+}
+
+static json_t *tokenizer_gate(const Evidence *evidence) {
+  const TextProcessor *pack = evidence->processor, *source = &evidence->reference->processor;
+  if (!pack->has_tokenizer) return json_string("the pack has no tokenizer");
+  if (!source->has_tokenizer) return json_string("the source gives no tokenizer to compare with");
+  return no_differences(evidence, tokenizer_differences(&evidence->job->arena, pack, source),
+                        "the tokens and ids are the source's");
+}
+
+static json_t *template_gate(const Evidence *evidence) {
+  Arena *arena = &evidence->job->arena;
+  const TextProcessor *pack = evidence->processor, *source = &evidence->reference->processor;
+  if (!pack->template_size) {
+    if (!source->template_size || !pack->has_tokenizer || evidence->template_was_dropped)
+      return json_string("the pack has no chat template");
+    return at_most(1, 0, "the pack lacks the source's chat template" GIVE_RECIPE);
+  }
+  if (template_drops_message(arena, pack)) return at_most(1, 0, "the prompt leaves out the user's message");
+  if (!source->template_size) return json_string("the source gives no chat template to compare with");
+  return no_differences(evidence, template_differences(arena, pack, source), "the prompts are the source's");
+}
+
+static json_t *simulation_gate(const Evidence *evidence) {
+  const Metrics *found = evidence->metrics;
+  if (!found->is_simulated)
+    return json_string("it needs the source, with the recipe that rounded the pack's weights");
+  size_t worst = found->worst_sample, prompts = evidence->reference->set->prompt_count;
+  return at_most(found->simulation_error, evidence->thresholds.max_simulation_error,
+                 SAY(evidence,
+                     "distance from the source with its weights rounded likewise, at worst in %s %zu",
+                     worst < prompts ? "prompt" : "window", worst + 1 - (worst < prompts ? 0 : prompts)));
+}
+
+static json_t *long_context_gate(const Evidence *evidence) {
+  const TestSet *set = evidence->reference->set;
+  const Metrics *found = evidence->metrics;
+  if (set->samples.count == set->short_count) return json_string("verify.context_tokens turns it off");
+  if (!found->read_long_sample)
+    return json_string(found->is_simulated ? "the pack already fails on short texts"
+                                           : "the reference has no text of this length");
+  const Thresholds *limits = &evidence->thresholds;
+  return at_most(found->long_error, found->is_simulated ? limits->max_simulation_error : limits->max_kl,
+                 SAY(evidence, "%s at the end of %zu tokens",
+                     found->is_simulated ? "that distance" : "mean divergence",
+                     set->samples.items[set->short_count].given.count));
+}
+
 static json_t *all_gates(const Evidence *evidence) {
   const Metrics *found = evidence->metrics;
   const Thresholds *limits = &evidence->thresholds;
   uint32_t first_id = found->worst_slice * SLICE_IDS;
   uint32_t last_id = smaller(first_id + SLICE_IDS, evidence->reference->set->vocabulary) - 1;
   json_t *gates = json_object();
+  json_object_set_new(gates, "tokenizer", tokenizer_gate(evidence));
+  json_object_set_new(gates, "template", template_gate(evidence));
+  if (evidence->candidate->is_pack) {
+    json_object_set_new(gates, "simulation", simulation_gate(evidence));
+    json_object_set_new(gates, "long_context", long_context_gate(evidence));
+  }
   json_object_set_new(gates, "teacher_forced", teacher_forced_gate(evidence));
   json_object_set_new(gates, "free_running", free_running_gate(evidence));
   json_object_set_new(gates, "stop", stop_gate(evidence));
@@ -155,14 +246,19 @@ static json_t *describe_prompt(const Evidence *evidence, size_t index) {
 
 void gates_judge(const Evidence *evidence, json_t *report) {
   const Metrics *found = evidence->metrics;
-  json_t *gates = all_gates(evidence), *prompts = json_array(), *each;
+  json_t *gates = json_object(), *skipped = json_object(), *prompts = json_array(), *each;
   const char *name;
   bool passed = true;
-  json_object_foreach (gates, name, each) passed &= json_is_true(json_object_get(each, "passed"));
+  json_t *all = job_keep(evidence->job, all_gates(evidence));
+  json_object_foreach (all, name, each) {
+    json_object_set(json_is_string(each) ? skipped : gates, name, each);
+    passed &= !json_is_false(json_object_get(each, "passed"));
+  }
   for (size_t i = 0; i < evidence->reference->set->prompt_count; i++)
     json_array_append_new(prompts, describe_prompt(evidence, i));
   json_object_set_new(report, "passed", json_boolean(passed));
   json_object_set_new(report, "gates", gates);
+  json_object_set_new(report, "skipped", skipped);
   json_object_set_new(report, "text",
                       json_pack("{sI sf sf sf sf}", "positions", (json_int_t)found->positions, "kl",
                                 found->kl, "top1", found->top1, "perplexity", found->perplexity,

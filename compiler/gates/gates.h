@@ -5,12 +5,13 @@
 
 typedef struct {
   Job *job;
-  const TextProcessor *processor;
   const Reference *reference;
+  const Candidate *candidate;
+  const TextProcessor *processor; // the candidate's
   const Metrics *metrics;
-  Tokens stop_ids; // the candidate's
   Thresholds thresholds;
+  bool template_was_dropped; // by the recipe that the pack was compiled from
 } Evidence;
 
-// Adds `passed`, `gates`, `text` and `prompts` to the report, as docs/gates.md describes them.
+// Adds `passed`, `gates`, `skipped`, `text` and `prompts` to the report, as docs/gates.md describes them.
 void gates_judge(const Evidence *evidence, json_t *report);

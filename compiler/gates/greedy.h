@@ -8,6 +8,7 @@
 typedef struct {
   Tokens tokens;                // a stop token included
   LIST(Prediction) predictions; // one before each token
+  const uint16_t **rows;        // of a text, by token: what logits_pack gave, or NULL
 } Reply;
 
 // Continues all the prompts side by side, since each step reads the whole model.

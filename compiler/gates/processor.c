@@ -8,17 +8,21 @@
 
 #include <string.h>
 
-bool processor_from_assets(const TextAssets *assets, TextProcessor *processor, Error *error) {
-  *processor = (TextProcessor){.has_tokenizer = assets->has_tokenizer,
-                               .template_section = assets->template_section.items,
-                               .template_size = assets->template_section.count,
-                               .prefix = assets->tokenizer.prefix_ids,
-                               .prefix_count = assets->tokenizer.prefix_count};
-  const Bytes *section = &assets->tokenizer.section;
+bool processor_open(TextProcessor *processor, Error *error) {
+  processor->has_tokenizer = processor->tokenizer_size > 0;
   ingot_error cause;
-  return !assets->has_tokenizer ||
-         !text_open(&processor->tokenizer, section->items, section->count, &cause) ||
+  return !processor->has_tokenizer ||
+         !text_open(&processor->tokenizer, processor->tokenizer_section, processor->tokenizer_size, &cause) ||
          fail(error, "%s", cause.message);
+}
+
+bool processor_from_assets(const TextAssets *assets, TextProcessor *processor, Error *error) {
+  const Tokenizer *tokenizer = &assets->tokenizer;
+  *processor = (TextProcessor){tokenizer->section.items,       tokenizer->section.count,
+                               assets->template_section.items, assets->template_section.count,
+                               tokenizer->prefix_ids,          tokenizer->prefix_count,
+                               assets->stop_strings.items,     assets->stop_strings.count};
+  return processor_open(processor, error);
 }
 
 bool processor_encode(Arena *arena, const TextProcessor *processor, const char *text, Tokens *tokens,
@@ -34,24 +38,28 @@ bool processor_encode(Arena *arena, const TextProcessor *processor, const char *
   return !status || fail(error, "%s", cause.message);
 }
 
-bool processor_encode_chat(Arena *arena, const TextProcessor *processor, const char *message, Tokens *tokens,
-                           Error *error) {
-  if (!processor->template_size) return fail(error, "the model has no chat template");
-  static const char SETTINGS[] = "{\"enable_thinking\": false}";
+const char *processor_render(Arena *arena, const TextProcessor *processor, const char *message,
+                             const char *json, Error *error) {
   ingot_chat_request request = {.messages = &(ingot_message){"user", message},
-                                .message_count = 1,
-                                .json = SETTINGS,
-                                .json_size = sizeof SETTINGS - 1,
+                                .message_count = message != NULL,
+                                .json = json,
+                                .json_size = strlen(json),
                                 .now = &FIXED_DATE};
   ingot_error cause;
   Vm vm = vm_start(&request, (ingot_allocator){0}, &cause);
   Value output = template_run(&vm, processor->template_section, processor->template_size,
                               request_variables(&vm, &request));
-  const char *text = string_to_utf8(&vm, output, NULL);
-  bool encoded =
-      vm.status ? fail(error, "%s", cause.message) : processor_encode(arena, processor, text, tokens, error);
+  const char *text = arena_format(arena, "%s", string_to_utf8(&vm, output, NULL));
+  bool rendered = !vm.status || fail(error, "%s", cause.message);
   vm_finish(&vm);
-  return encoded;
+  return rendered ? text : NULL;
+}
+
+bool processor_encode_chat(Arena *arena, const TextProcessor *processor, const char *message, Tokens *tokens,
+                           Error *error) {
+  if (!processor->template_size) return fail(error, "the model has no chat template");
+  const char *text = processor_render(arena, processor, message, "{\"enable_thinking\": false}", error);
+  return text && processor_encode(arena, processor, text, tokens, error);
 }
 
 void processor_append_raw(Arena *arena, const TextProcessor *processor, const uint32_t *ids, size_t count,

@@ -11,19 +11,31 @@
 #define FIXED_DATE ((struct tm){.tm_year = 125, .tm_mday = 1, .tm_wday = 3})
 
 typedef struct {
-  bool has_tokenizer;
-  TextTokenizer tokenizer;
-  const void *template_section; // or NULL
+  // Either may be empty.
+  const void *tokenizer_section;
+  size_t tokenizer_size;
+  const void *template_section;
   size_t template_size;
   const uint32_t *prefix; // what a raw text starts with
   size_t prefix_count;
+  const char *const *stop_strings;
+  size_t stop_string_count;
+
+  // processor_open fills these in.
+  bool has_tokenizer;
+  TextTokenizer tokenizer;
 } TextProcessor;
 
+bool processor_open(TextProcessor *processor, Error *error);
 bool processor_from_assets(const TextAssets *assets, TextProcessor *processor, Error *error);
 
 // Appends the ids of a text, adding none of its own.
 bool processor_encode(Arena *arena, const TextProcessor *processor, const char *text, Tokens *tokens,
                       Error *error);
+
+// The prompt for a chat request in JSON, after whose messages comes one from the user unless that is NULL.
+const char *processor_render(Arena *arena, const TextProcessor *processor, const char *message,
+                             const char *json, Error *error);
 
 // Appends the prompt for one user message, with thinking turned off.
 bool processor_encode_chat(Arena *arena, const TextProcessor *processor, const char *message, Tokens *tokens,

@@ -1,14 +1,15 @@
-// A reference as a file, tied by hashes to the model and the test set that it came from.
+// A reference as a file, tied by a hash to the test set that it answers.
 #pragma once
 
 #include "compiler/gates/reference.h"
 
-// Of the model's shape, its RoPE angles and every weight's value, however they are stored.
-bool model_fingerprint(const Interpreter *interpreter, uint64_t *fingerprint, Error *error);
+#include <stdio.h>
 
-bool reference_save(Job *job, const Reference *reference, uint64_t fingerprint, const char *path,
-                    Error *error);
+// Goes through the reference's batches.
+bool reference_save(Job *job, Reference *reference, const char *path, Error *error);
 
-// Refuses a file made for another test set. `*fingerprint` receives that of its model.
-bool reference_load(Job *job, const char *path, const TestSet *set, Reference *reference,
-                    uint64_t *fingerprint, Error *error);
+// Refuses a file made for other prompts or windows. Its simulation is taken only if that has the given key,
+// and never for 0.
+// `*file` stays open for the batches: close it unless it is NULL, even if this fails.
+bool reference_load(Job *job, const char *path, const TestSet *set, uint64_t simulation_key,
+                    Reference *reference, FILE **file, Error *error);

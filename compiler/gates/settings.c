@@ -5,11 +5,13 @@
 
 #include <string.h>
 
-enum { DEFAULT_STEPS = 32, DEFAULT_TEXT_TOKENS = 2048, MAX_TOKENS = 1 << 20, MAX_CARRIED_TEXT = 1 << 20 };
+enum { DEFAULT_STEPS = 32, DEFAULT_TEXT_TOKENS = 2048, DEFAULT_CONTEXT_TOKENS = 4096 };
+enum { MAX_TOKENS = 1 << 20, MAX_CARRIED_TEXT = 1 << 20 };
 
 static const char *const KEYS[] = {"prompts",
                                    "text",
                                    "text_tokens",
+                                   "context_tokens",
                                    "stop_token_ids",
                                    "margin",
                                    "max_flip_rate",
@@ -18,6 +20,7 @@ static const char *const KEYS[] = {"prompts",
                                    "min_top1",
                                    "max_perplexity_ratio",
                                    "max_vocabulary_error",
+                                   "max_simulation_error",
                                    NULL};
 
 static const char *const PROMPT_KEYS[] = {"chat", "raw", "tokens", "max_tokens", "must_stop", NULL};
@@ -29,6 +32,9 @@ static const Thresholds THRESHOLDS[] = {
     [MEDIUM] = {0.1, 0.1, 0.6, 0.1, 0.75, 1.15, 0.4},
     [COARSE] = {0.1, 0.35, 0.9, 0.55, 0.5, 1.8, 0.7},
 };
+
+// Only the kernels' arithmetic parts a pack from its simulation, so the format does not matter.
+static const double MAX_SIMULATION_ERROR = 0.02;
 
 static uint32_t grade_of(const WeightFormat *format) {
   if (!format) return COARSE;
@@ -46,11 +52,12 @@ VerifySettings verify_settings_default(Arena *arena, const char *formats, bool h
     formats += length + 1;
   }
   Thresholds thresholds = THRESHOLDS[grade];
+  thresholds.max_simulation_error = MAX_SIMULATION_ERROR;
   if (!has_tokenizer) { // after arbitrary ids the logits are nearly flat, so rounding reorders them freely
     thresholds.min_top1 = 0;
     thresholds.max_vocabulary_error += 0.2;
   }
-  return (VerifySettings){thresholds, .text_tokens = DEFAULT_TEXT_TOKENS};
+  return (VerifySettings){thresholds, .text_tokens = DEFAULT_TEXT_TOKENS, DEFAULT_CONTEXT_TOKENS};
 }
 
 static bool read_thresholds(Field mapping, Thresholds *to, Error *error) {
@@ -62,7 +69,9 @@ static bool read_thresholds(Field mapping, Thresholds *to, Error *error) {
          field_number(field_get(mapping, "min_top1"), 0, 1, &to->min_top1, error) &&
          field_number(field_get(mapping, "max_perplexity_ratio"), 1, huge, &to->max_perplexity_ratio,
                       error) &&
-         field_number(field_get(mapping, "max_vocabulary_error"), 0, huge, &to->max_vocabulary_error, error);
+         field_number(field_get(mapping, "max_vocabulary_error"), 0, huge, &to->max_vocabulary_error,
+                      error) &&
+         field_number(field_get(mapping, "max_simulation_error"), 0, huge, &to->max_simulation_error, error);
 }
 
 static bool read_ids(Field list, Tokens *ids, Error *error) {
@@ -121,6 +130,8 @@ bool verify_settings_read(Field mapping, const char *folder, VerifySettings *set
           read_prompts(field_get(mapping, "prompts"), settings, error) &&
           read_text(field_get(mapping, "text"), folder, &settings->text, error) &&
           field_integer(field_get(mapping, "text_tokens"), 2, MAX_TOKENS, &settings->text_tokens, error) &&
+          field_integer(field_get(mapping, "context_tokens"), 0, MAX_TOKENS, &settings->context_tokens,
+                        error) &&
           read_ids(field_get(mapping, "stop_token_ids"), &settings->stop_ids, error));
 }
 

@@ -14,13 +14,14 @@ typedef struct {
 typedef struct {
   double margin, max_flip_rate, free_running_margin;
   double max_kl, min_top1, max_perplexity_ratio, max_vocabulary_error;
+  double max_simulation_error;
 } Thresholds;
 
 typedef struct {
   Thresholds thresholds;
   LIST(Prompt) prompts; // empty for the default ones
   const char *text;     // NULL for the default one
-  uint32_t text_tokens;
+  uint32_t text_tokens, context_tokens;
   Tokens stop_ids; // empty for the source's
 } VerifySettings;
 

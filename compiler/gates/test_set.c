@@ -3,7 +3,10 @@
 #include "compiler/base/numbers.h"
 #include "compiler/gates/defaults.h"
 
-enum { WINDOW = 512, LEAST_CONTEXT = 4 };
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum { WINDOW = 512, BATCH_WINDOWS = 4, LEAST_CONTEXT = 4, LONG_SAMPLE_SCORED = 32 };
 enum {
   ARBITRARY_PROMPTS = 4,
   ARBITRARY_PROMPT_TOKENS = 8,
@@ -83,6 +86,16 @@ static bool add_default_prompts(Builder *builder, Error *error) {
   return true;
 }
 
+// The text over and over, so that predicting its end draws on positions far back.
+static void add_long_sample(Builder *builder, Tokens text, uint32_t length) {
+  Arena *arena = &builder->job->arena;
+  Sample sample = {.scored = smaller(LONG_SAMPLE_SCORED, length / 2), .decoded = true};
+  processor_append_raw(arena, builder->processor, NULL, 0, &sample.given);
+  if (length < LEAST_CONTEXT || sample.given.count >= length) return;
+  for (size_t i = 0; sample.given.count < length; i++) PUSH(arena, sample.given, text.items[i % text.count]);
+  PUSH(arena, builder->set->samples, sample);
+}
+
 static bool add_text(Builder *builder, const VerifySettings *settings, Error *error) {
   Arena *arena = &builder->job->arena;
   Tokens ids = {0};
@@ -100,9 +113,12 @@ static bool add_text(Builder *builder, const VerifySettings *settings, Error *er
                           ids.count, settings->text_tokens));
   Windows windows = processor_windows(arena, builder->processor, ids, smaller(WINDOW, builder->context),
                                       settings->text_tokens);
-  for (size_t i = 0; i < windows.count; i++)
-    PUSH(arena, builder->set->samples, (Sample){.given = windows.items[i]});
-  return windows.count || fail(error, "verify.text needs at least 2 tokens");
+  if (!windows.count) return fail(error, "verify.text needs at least 2 tokens");
+  for (const Tokens *window = windows.items; window < windows.items + windows.count; window++)
+    PUSH(arena, builder->set->samples, (Sample){.given = *window, .scored = (uint32_t)window->count - 1});
+  builder->set->short_count = builder->set->samples.count;
+  add_long_sample(builder, ids, smaller(settings->context_tokens, builder->context));
+  return true;
 }
 
 bool test_set_prepare(Job *job, const VerifySettings *settings, const TextProcessor *processor,
@@ -117,10 +133,26 @@ bool test_set_prepare(Job *job, const VerifySettings *settings, const TextProces
       return fail_within(error, "prompt %zu of verify.prompts", i + 1);
   if (!settings->prompts.count && !add_default_prompts(&builder, error)) return false;
   set->prompt_count = set->samples.count;
+  set->samples.items[0].decoded = true; // early positions have kernels of their own
   if (!add_text(&builder, settings, error)) return false;
   for (size_t i = 0; i < set->samples.count; i++) {
     const Sample *sample = &set->samples.items[i];
     set->context = larger(set->context, (uint32_t)sample->given.count + sample->max_tokens);
   }
   return true;
+}
+
+size_t test_set_batch_end(const TestSet *set, size_t first) {
+  if (first >= set->short_count) return set->samples.count;
+  size_t end = (first ? first : set->prompt_count) + BATCH_WINDOWS;
+  return end < set->short_count ? end : set->short_count;
+}
+
+uint64_t test_set_hash(const TestSet *set, size_t first, size_t end) {
+  uint64_t hash = set->vocabulary;
+  for (const Sample *sample = set->samples.items + first; sample < set->samples.items + end; sample++) {
+    hash = XXH3_64bits_withSeed(sample->given.items, sample->given.count * sizeof(uint32_t), hash);
+    hash = XXH3_64bits_withSeed(&sample->max_tokens, sizeof sample->max_tokens, hash);
+  }
+  return hash;
 }

@@ -2,32 +2,48 @@
 
 #include "compiler/backend/formats.h"
 #include "compiler/backend/simulation.h"
+#include "compiler/base/numbers.h"
 #include "compiler/base/output.h"
 #include "compiler/gates/gates.h"
+#include "compiler/gates/quantization_record.h"
 #include "compiler/gates/reference_file.h"
+#include "compiler/gates/source_text.h"
 #include "compiler/pack/metadata.h"
+#include "compiler/release/results.h"
 
-#include <string.h>
+#include <strings.h>
 
 typedef struct {
   Job *job;
   const VerifyOptions *options;
   DevicePack pack;
   Recipe recipe; // zeros if there is no source
+  BackendOptions backend;
   TensorSource *source, *simulation;
+  Interpreter source_interpreter, simulation_interpreter;
+
+  // Of the candidate: the pack, or else the recipe.
   TextProcessor processor;
   Tokens simulated_stops;
+  QuantizationRecord record;
+  const json_t *compiled_from; // the recipe in the pack's manifest, or NULL
+
   VerifySettings settings;
   TestSet set;
-  Interpreter interpreter;
   Reference reference;
+  FILE *reference_file;
 } Run;
 
 static bool has_source(const Run *run) { return run->options->request.input; }
 
 static bool open_source(Run *run, Error *error) {
   const RecipeRequest *request = &run->options->request;
-  if (has_source(run)) return recipe_open(run->job, request, &run->recipe, error);
+  if (has_source(run)) {
+    if (!recipe_open(run->job, request, &run->recipe, error)) return false;
+    run->backend = recipe_backend_options(&run->recipe);
+    run->backend.threads = run->options->threads;
+    return true;
+  }
   run->recipe.root = document_empty(run->job, "--set");
   run->recipe.folder = ".";
   for (size_t i = 0; i < request->assignments.count; i++)
@@ -51,108 +67,144 @@ static bool prepare_for_pack(Run *run, Error *error) {
   if (has_source(run) && run->recipe.model.vocab_size != info->vocabulary_size)
     return fail(error, "%s is not a pack of %s: their vocabularies have %u and %u ids", path,
                 run->recipe.weights.name, info->vocabulary_size, run->recipe.model.vocab_size);
+  run->backend.context = info->context;
+  run->backend.prefill_chunk = smaller(run->backend.prefill_chunk, info->context);
   run->settings = verify_settings_default(&run->job->arena, info->quantization, info->has_tokenizer);
   const void *metadata;
   size_t size;
   ingot_pack_section(pack, "META", &metadata, &size, NULL);
   const char *carried = metadata_find_text(metadata, size, PACK_KEY_VERIFY);
   if (carried && !verify_settings_read_carried(run->job, path, carried, &run->settings, error)) return false;
-  return device_processor(&run->pack, &run->processor, error) &&
+  return quantization_record_read(run->job, pack, path, &run->record, error) &&
+         device_processor(&run->pack, &run->processor, error) &&
          prepare_test_set(run, info->context, info->vocabulary_size, error);
 }
 
-static Stops stops_of(const TextAssets *assets) {
-  size_t count = assets->stop_ids.count;
-  return (Stops){{assets->stop_ids.items, count, count}, assets->stop_strings.count > 0};
-}
-
-static bool prepare_for_simulation(Run *run, json_t *report, Error *error) {
+static bool prepare_for_simulation(Run *run, Error *error) {
   TextAssets assets;
   if (!open_source(run, error) || !text_assets_compile(&run->recipe, &assets, error)) return false;
-  BackendOptions backend = recipe_backend_options(&run->recipe);
   Model model;
   run->source = recipe_tensors(&run->recipe, error);
-  if (!run->source || !model_build(&run->job->arena, &backend, run->source, &model, error)) return false;
-  json_object_set_new(report, "quantization", json_string(model_format_names(&model)));
-  run->settings = verify_settings_default(&run->job->arena, model_format_names(&model), assets.has_tokenizer);
-  run->simulated_stops = stops_of(&assets).ids;
-  return processor_from_assets(&assets, &run->processor, error) &&
+  if (!run->source || !model_build(&run->job->arena, &run->backend, run->source, &model, error)) return false;
+  const char *formats = model_format_names(&model);
+  run->settings = verify_settings_default(&run->job->arena, formats, assets.has_tokenizer);
+  tokens_append(&run->job->arena, &run->simulated_stops, assets.stop_ids.items, assets.stop_ids.count);
+  return quantization_record_make(&run->recipe, formats, &run->record, error) &&
+         processor_from_assets(&assets, &run->processor, error) &&
          prepare_test_set(run, run->recipe.context, run->recipe.model.vocab_size, error);
 }
 
-static void ignore_note(void *user, const char *message) { (void)user, (void)message; }
-
-// The stops of the checkpoint alone: those that a recipe adds are on trial. Where the pack does without the
-// checkpoint's template or tokenizer, or they cannot be compiled, the other files decide.
-static bool read_source_stops(Run *run, Stops *stops, Error *error) {
-  static const char *const ADDED[] = {"eos_token_id", "conv_template", "conv_config"};
-  static const char *const DISPENSABLE[] = {"chat_template", "tokenizer"};
-  json_t *keys = job_keep(run->job, json_copy(run->recipe.root.value)), *own = run->recipe.root.value;
-  for (size_t i = 0; !run->recipe.is_mlc && i < COUNT_OF(ADDED); i++) json_object_del(keys, ADDED[i]);
-  if (!run->processor.template_size) json_object_set_new(keys, "chat_template", json_string("none"));
-  if (!run->processor.has_tokenizer) json_object_set_new(keys, "tokenizer", json_string("none"));
-  Reporter reporter = run->job->reporter;
-  run->job->reporter.note = ignore_note;
-  run->recipe.root.value = keys;
-  TextAssets assets;
-  bool compiled = text_assets_compile(&run->recipe, &assets, error);
-  for (size_t i = 0; !compiled && i < COUNT_OF(DISPENSABLE); i++) {
-    json_object_set_new(keys, DISPENSABLE[i], json_string("none"));
-    compiled = text_assets_compile(&run->recipe, &assets, error);
-  }
-  run->recipe.root.value = own;
-  run->job->reporter = reporter;
-  *stops = stops_of(&assets);
-  return compiled;
-}
-
 static bool open_interpreter(Run *run, const TensorSource *source, Interpreter *interpreter, Error *error) {
-  BackendOptions backend = recipe_backend_options(&run->recipe);
-  backend.threads = run->options->threads;
-  return source && interpreter_open(&run->job->arena, &backend, source, run->set.context, interpreter, error);
+  return source &&
+         interpreter_open(&run->job->arena, &run->backend, source, run->set.context, interpreter, error);
 }
 
-static bool same_ids(Tokens a, Tokens b) {
-  return a.count == b.count && (!a.count || !memcmp(a.items, b.items, a.count * sizeof *a.items));
+// Packs from 0.1.0 do not carry their importance, and only their manifests tell that they had one.
+static bool lacks_its_importance(const Run *run) {
+  if (run->record.importance.count) return false;
+  return run->compiled_from ? json_is_string(json_object_get(run->compiled_from, "importance"))
+                            : run->backend.quantization.importance != NULL;
 }
 
-static bool load_reference(Run *run, Stops stops, Error *error) {
+// 0 stands for a rounding that cannot be told from others.
+static uint64_t simulation_key(const Run *run) {
+  const TestSet *set = &run->set;
+  if (lacks_its_importance(run)) return 0;
+  return quantization_record_hash(&run->record) ^ test_set_hash(set, set->short_count, set->samples.count);
+}
+
+// Leaves `simulation` NULL if the pack's rounding cannot be repeated.
+static bool open_simulation(Run *run, Error *error) {
+  BackendOptions options = run->backend;
+  if (!lacks_its_importance(run))
+    options.quantization.importance = NULL;
+  else if (!options.quantization.importance)
+    return true;
+  return quantization_record_simulate(&run->record, &run->recipe, options, run->source, &run->simulation,
+                                      error) &&
+         (!run->simulation || open_interpreter(run, run->simulation, &run->simulation_interpreter, error));
+}
+
+static bool load_reference(Run *run, const char *path, Error *error) {
+  return reference_load(run->job, path, &run->set, simulation_key(run), &run->reference, &run->reference_file,
+                        error);
+}
+
+static bool take_saved_reference(Run *run, Stops stops, Error *error) {
   const char *path = run->options->saved_reference;
-  uint64_t saved = 0, actual = 0;
-  if (!reference_load(run->job, path, &run->set, &run->reference, &saved, error)) return false;
-  if ((has_source(run) || stops.ids.count) && !same_ids(stops.ids, run->reference.stops.ids))
+  if (!load_reference(run, path, error)) return false;
+  if (!run->reference.read_batch)
+    job_note(run->job, arena_format(&run->job->arena,
+                                    "%s is from 0.1.0, and serves fewer gates than a new one would", path));
+  if ((has_source(run) || stops.ids.count) && !tokens_equal(stops.ids, run->reference.stops.ids))
     return fail(error, "%s was saved with other stop tokens", path);
-  if (!has_source(run)) return true;
-  return model_fingerprint(&run->interpreter, &actual, error) &&
-         (actual == saved ||
-          fail(error, "%s was saved from another model than %s", path, run->recipe.weights.name));
+  bool same = true;
+  return (!has_source(run) ||
+          reference_is_of(run->job, &run->source_interpreter, &run->reference, &same, error)) &&
+         (same || fail(error, "%s was saved from another model than %s", path, run->recipe.weights.name));
+}
+
+// It is then read back, so that this run gives the figures of any later one.
+static bool save_reference(Run *run, const char *path, Error *error) {
+  Reference *reference = &run->reference;
+  Simulated simulated = reference->simulated;
+  bool saved = reference_simulate(run->job, reference, 0, run->set.samples.count, error) &&
+               reference_save(run->job, reference, path, error) && load_reference(run, path, error);
+  reference->simulated = simulated;
+  return saved;
+}
+
+static bool open_source_weights(Run *run, Error *error) {
+  if (!run->source) run->source = recipe_tensors(&run->recipe, error);
+  return open_interpreter(run, run->source, &run->source_interpreter, error) &&
+         (!run->options->pack || open_simulation(run, error));
 }
 
 static bool obtain_reference(Run *run, Error *error) {
   const char *output = run->options->save_reference;
+  Reference *reference = &run->reference;
   Stops stops = {0};
-  if (has_source(run)) {
-    if (!read_source_stops(run, &stops, error)) return false;
-    if (!run->source) run->source = recipe_tensors(&run->recipe, error);
-    if (!open_interpreter(run, run->source, &run->interpreter, error)) return false;
-  }
+  TextProcessor processor = {0};
+  if (has_source(run) &&
+      !(source_stops(&run->recipe, &run->processor, &stops, error) &&
+        source_processor(&run->recipe, &processor, error) && open_source_weights(run, error)))
+    return false;
   if (run->settings.stop_ids.count) stops.ids = run->settings.stop_ids;
-  if (run->options->saved_reference) return load_reference(run, stops, error);
   if (output && !output_check(run->job, "the reference", output, error)) return false;
-  if (!reference_compute(run->job, &run->interpreter, &run->set, stops, &run->reference, error)) return false;
-  uint64_t fingerprint;
-  return !output || (model_fingerprint(&run->interpreter, &fingerprint, error) &&
-                     reference_save(run->job, &run->reference, fingerprint, output, error));
+  *reference = reference_blank(&run->job->arena, &run->set, stops);
+  if (run->options->saved_reference
+          ? !take_saved_reference(run, stops, error)
+          : !reference_compute(run->job, &run->source_interpreter, reference, error))
+    return false;
+  if (has_source(run)) reference->processor = processor;
+  if (run->simulation && !reference->simulated.sketches)
+    reference->simulated =
+        (Simulated){simulation_key(run), NEW(&run->job->arena, Sketch *, run->set.samples.count),
+                    &run->simulation_interpreter};
+  return !output || save_reference(run, output, error);
+}
+
+static bool is_none(const json_t *value) {
+  return json_is_string(value) && !strcasecmp(json_string_value(value), "none");
 }
 
 static bool judge(Run *run, Candidate *candidate, json_t *report, Error *error) {
   Metrics metrics;
   Thresholds thresholds = run->settings.thresholds;
-  if (!metrics_measure(run->job, &run->reference, candidate, thresholds.margin, &metrics, error))
+  if (!metrics_measure(run->job, &run->reference, candidate, &thresholds, &metrics, error)) {
+    if (metrics.candidate_failed)
+      json_object_update_new(report,
+                             json_pack("{sb so?}", "passed", false, "error", json_string(error->message)));
     return false;
-  gates_judge(
-      &(Evidence){run->job, &run->processor, &run->reference, &metrics, candidate->stop_ids, thresholds},
-      report);
+  }
+  Evidence evidence = {run->job,
+                       &run->reference,
+                       candidate,
+                       &run->processor,
+                       &metrics,
+                       thresholds,
+                       .template_was_dropped = is_none(json_object_get(run->compiled_from, "chat_template"))};
+  gates_judge(&evidence, report);
   return true;
 }
 
@@ -161,18 +213,23 @@ static bool verify_pack(Run *run, json_t *report, Error *error) {
   if (!prepare_for_pack(run, error) ||
       !device_load(&run->pack, run->options->choice, run->set.context, error))
     return false;
-  json_object_set_new(report, "quantization", json_string(ingot_pack_describe(run->pack.pack)->quantization));
-  if (!device_describe(&run->pack, report, error) || !obtain_reference(run, error)) return false;
-  return judge(run, candidate_on_device(run->job, &run->pack), report, error);
+  json_object_set_new(report, "quantization", json_string(run->record.formats));
+  if (!device_describe(&run->pack, report, error)) return false;
+  const json_t *manifest = results_manifest(run->job, run->options->pack, report);
+  run->compiled_from = json_object_get(manifest, "recipe");
+  return obtain_reference(run, error) && judge(run, candidate_on_device(run->job, &run->pack), report, error);
 }
 
 static bool verify_recipe(Run *run, json_t *report, Error *error) {
-  if (!prepare_for_simulation(run, report, error) || !obtain_reference(run, error)) return false;
-  BackendOptions backend = recipe_backend_options(&run->recipe);
-  run->simulation = simulation_open(&run->job->arena, &backend, run->source, error);
-  Interpreter simulated;
-  return open_interpreter(run, run->simulation, &simulated, error) &&
-         judge(run, candidate_in_interpreter(run->job, &simulated, run->set.vocabulary, run->simulated_stops),
+  if (!prepare_for_simulation(run, error)) return false;
+  json_object_set_new(report, "quantization", json_string(run->record.formats));
+  run->simulation = simulation_open(&run->job->arena, &run->backend, run->source, error);
+  if (!open_interpreter(run, run->simulation, &run->simulation_interpreter, error) ||
+      !obtain_reference(run, error))
+    return false;
+  return judge(run,
+               candidate_in_interpreter(run->job, &run->simulation_interpreter, run->set.vocabulary,
+                                        run->simulated_stops),
                report, error);
 }
 
@@ -180,6 +237,7 @@ bool verify(Job *job, const VerifyOptions *options, json_t *report, Error *error
   Run run = {job, options};
   json_object_set_new(report, "simulated", json_boolean(!options->pack));
   bool done = options->pack ? verify_pack(&run, report, error) : verify_recipe(&run, report, error);
+  if (run.reference_file) fclose(run.reference_file);
   if (run.simulation) source_close(run.simulation);
   if (run.source) source_close(run.source);
   recipe_close(&run.recipe);

@@ -13,5 +13,6 @@ typedef struct {
   unsigned threads;
 } VerifyOptions;
 
-// Fills in the report. A gate that fails is not an error.
+// Fills in the report. A gate that fails is not an error. If the error is that the pack itself broke down,
+// the report says that it has not `passed`.
 bool verify(Job *job, const VerifyOptions *options, json_t *report, Error *error);

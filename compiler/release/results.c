@@ -25,6 +25,17 @@ static bool is_same_trial(const json_t *run, const json_t *other) {
   return true;
 }
 
+// A gate that an earlier run failed, and that this one could not judge; or NULL.
+static const char *unsettled_gate(const json_t *earlier, json_t *run) {
+  const char *name;
+  json_t *reason;
+  json_object_foreach (json_object_get(run, "skipped"), name, reason) {
+    const json_t *gate = json_object_get(json_object_get(earlier, "gates"), name);
+    if (json_is_false(json_object_get(gate, "passed"))) return name;
+  }
+  return NULL;
+}
+
 static bool update(Job *job, const char *path, const char *command, json_t *summary, Error *error) {
   ManifestPack pack;
   json_t *manifest = manifest_load(job, path, &pack, error);
@@ -36,9 +47,18 @@ static bool update(Job *job, const char *path, const char *command, json_t *summ
   json_t *runs = json_object_get(gates, command);
   size_t index = 0;
   while (index < json_array_size(runs) && !is_same_trial(summary, json_array_get(runs, index))) index++;
+  const char *gate = unsettled_gate(json_array_get(runs, index), summary);
+  if (gate && json_is_true(json_object_get(summary, "passed")))
+    return fail(error, "an earlier run failed the gate `%s`, which this one skipped", gate);
   json_array_remove(runs, index);
   json_array_insert(runs, index, summary);
   return manifest_save(job, path, manifest, error);
+}
+
+const json_t *results_manifest(Job *job, const char *pack_path, const json_t *report) {
+  ManifestPack pack;
+  json_t *manifest = manifest_load(job, manifest_path(&job->arena, pack_path), &pack, &(Error){0});
+  return manifest && !strcmp(pack.sha256, manifest_text(report, "pack_sha256")) ? manifest : NULL;
 }
 
 // Gates and compiles that run side by side take turns.

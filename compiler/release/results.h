@@ -3,6 +3,9 @@
 
 #include "compiler/base/job.h"
 
+// The manifest beside the pack, if it is that of the report's `pack_sha256`; or else NULL.
+const json_t *results_manifest(Job *job, const char *pack_path, const json_t *report);
+
 // Keeps the figures from the report of `command`, in place of an earlier run's on the same device, variant
 // and data. A manifest that cannot take them draws a note; a pack need not have one.
 void results_record(Job *job, const char *pack_path, const char *command, const json_t *report);

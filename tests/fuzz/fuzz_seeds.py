@@ -112,15 +112,23 @@ def task_and_replies(match, expected, reply):
     return "{}\n\0{}\n{}\n".format(*map(json.dumps, lines))
 
 
-def saved_reference():
+def saved_references():
     """For the test set in fuzz/release.c: a prompt and a window of two tokens each, out of three."""
     test_set = 3
     for max_tokens in (2, 0):
         for data in (struct.pack("<2I", 1, 2), struct.pack("<I", max_tokens)):
             test_set = xxh3_64_intdigest(data, test_set)
-    header = b"INGOTREF" + struct.pack("<IIQQQII", 1, 0, 0, 0, test_set, 1, 0)
     stops_and_reply, prediction = struct.pack("<3I", 2, 1, 2), struct.pack("<128I130f", 2, 1, *[0] * 256)
-    return header + stops_and_reply + 2 * prediction + bytes(8 * 3 * 2)
+
+    def head(version, rest):
+        body = stops_and_reply + prediction + rest
+        return b"INGOTREF" + struct.pack("<IIQQQII", version, 0, 0, 48 + len(body), test_set, 1, 0) + body
+
+    blobs = b"", b"", bytes(4), b"stop\0", bytes(2 * 1024)
+    source = struct.pack("<QQ", 3, 1) + b"".join(struct.pack("<I", len(blob)) + blob for blob in blobs)
+    row = bytes(3 * 2)
+    window = prediction + row + struct.pack("<Q", xxh3_64_intdigest(row, xxh3_64_intdigest(prediction)))
+    return [head(1, prediction + 8 * row), head(2, source) + window]
 
 
 class Targets(Materials):
@@ -285,7 +293,7 @@ class Targets(Materials):
         return Target("release", ["eval", self.folder / "task.jsonl"], seeds)
 
     def reference(self):
-        return Target("release", ["reference", self.folder / "reference"], [saved_reference()])
+        return Target("release", ["reference", self.folder / "reference"], saved_references())
 
 
 TARGETS = [name for name in vars(Targets) if not name.startswith("_")]

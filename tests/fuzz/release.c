@@ -66,11 +66,15 @@ static bool fuzz_eval(const char *data, size_t size) {
   return is_read;
 }
 
-// The checksum is put right first.
+// The head's checksum is put right first.
 static void write_reference(const char *data, size_t size) {
-  enum { CHECKSUM = 16, CHECKED = 24 };
+  enum { VERSION = 8, CHECKSUM = 16, HEAD_SIZE = 24, HEADER_SIZE = 48 };
   char *file = fuzz_copy(data, size);
-  if (size >= CHECKED) *(uint64_t *)(file + CHECKSUM) = XXH3_64bits(file + CHECKED, size - CHECKED);
+  if (size >= HEADER_SIZE) {
+    uint64_t head = file[VERSION] == 1 ? size : *(uint64_t *)(file + HEAD_SIZE);
+    if (head >= HEADER_SIZE && head <= size)
+      *(uint64_t *)(file + CHECKSUM) = XXH3_64bits(file + HEAD_SIZE, head - HEAD_SIZE);
+  }
   write_file(fuzz_arguments[0], file, size);
   free(file);
 }
@@ -78,17 +82,20 @@ static void write_reference(const char *data, size_t size) {
 static bool fuzz_reference(const char *data, size_t size) {
   write_reference(data, size);
   Tokens ids = {(uint32_t[]){1, 2}, 2};
-  TestSet set = {{(Sample[]){{.given = ids, 2}, {.given = ids}}, 2}, .prompt_count = 1, .vocabulary = 3};
+  TestSet set = {{(Sample[]){{.given = ids, 2}, {.given = ids, .scored = 1}}, 2}, 1, 2, .vocabulary = 3};
   Job job = quiet_job();
   Reference reference;
+  FILE *file;
   Error error = {""};
-  bool is_loaded = reference_load(&job, fuzz_arguments[0], &set, &reference, &(uint64_t){0}, &error);
+  bool is_loaded = reference_load(&job, fuzz_arguments[0], &set, 1, &reference, &file, &error) &&
+                   (!reference.read_batch || reference.read_batch(&reference, &job.arena, 1, 2, &error));
   EXPECT(is_loaded || error.message[0]);
   for (size_t sample = 0; is_loaded && sample < set.samples.count; sample++) {
     const Reply *reply = &reference.replies[sample];
     for (size_t i = 0; i < reply->tokens.count; i++)
       prediction_compare(&reply->predictions.items[i], (float[3]){0}, 3, reply->tokens.items[i]);
   }
+  if (file) fclose(file);
   job_free(&job);
   return is_loaded;
 }

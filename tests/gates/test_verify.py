@@ -1,31 +1,15 @@
 """`ingotc verify`: its figures against transformers, and each gate failing on the damage that it is for."""
 
-import json
-import shutil
-
 import numpy as np
 import pytest
 
 from checkpoints import HEAD, custom_checkpoint
-from programs import on_lavapipe
+from programs import ROOT
+from verifying import FLAGS, SHORT, TINY, failed, report, verify, with_config
 
 pytestmark = pytest.mark.heavy
 
-TINY = {"layers": 1, "spare_rows": 3}  # the shape of tiny_pack, whose kernels are then compiled once
-FLAGS = ("--target", "lavapipe", "--set=context_window_size=48", "--set=prefill_chunk_size=16")
-SHORT = "--set=verify.text_tokens=96"
 TEXT = "Seven tall ships sailed north."
-
-
-@pytest.fixture(scope="module")
-def verify():
-    program = on_lavapipe("ingotc")
-    return lambda *arguments, status=0: program("verify", *arguments, status=status)
-
-
-@pytest.fixture(scope="module")
-def report(verify):
-    return lambda *arguments, **options: json.loads(verify(*arguments, "--json", **options).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -33,26 +17,16 @@ def model(random_model):
     return random_model(**TINY)
 
 
-def failed(report):
-    return {name for name, gate in report["gates"].items() if not gate["passed"]}
-
-
-def with_config(model, folder, **changes):
-    shutil.copytree(model, folder)
-    for path in folder.glob("*config.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-    return folder
-
-
-def test_a_healthy_pack_passes_and_its_simulation_agrees(report, model, tiny_pack):
+def test_a_healthy_pack_passes_and_its_simulation_agrees(model, tiny_pack):
     on_device = report(tiny_pack, "--weights", model, SHORT)
     simulated = report(model, "--simulate", SHORT, *FLAGS)
     assert on_device["passed"] and simulated["passed"] and simulated["simulated"]
     assert on_device["variant"] == "lavapipe" and on_device["quantization"] == "q4"
+    assert not on_device["skipped"]
     assert on_device["text"] == pytest.approx(simulated["text"], rel=0.03)
 
 
-def test_the_figures_are_those_of_transformers(report, ingot, model, tiny_pack, reference, tmp_path):
+def test_the_figures_are_those_of_transformers(ingot, model, tiny_pack, reference, tmp_path):
     (tmp_path / "text").write_text(TEXT)
     found = report(model, "--simulate", "--quantization=q4f16_1", "--text", tmp_path / "text", status=None)
     exact, rounded = reference(model), reference(model, "q4f16_1")
@@ -63,12 +37,9 @@ def test_the_figures_are_those_of_transformers(report, ingot, model, tiny_pack, 
 
     ids = ingot.json("tokenize", tiny_pack, input=TEXT)
     p, q = probabilities(exact, ids), probabilities(rounded, ids)
-    order = np.argsort(-p, axis=1)
-    ranked = [np.take_along_axis(each, order, axis=1) for each in (p, q)]
-    short_p, short_q = (np.c_[each[:, :128], each[:, 128:].sum(axis=1)] for each in ranked)
     expected = {
         "positions": len(p),
-        "kl": (short_p * np.log(short_p / short_q)).sum(axis=1).mean(),
+        "kl": (p * np.log(p / q)).sum(axis=1).mean(),
         "top1": (p.argmax(axis=1) == q.argmax(axis=1)).mean(),
         "perplexity": np.exp(-np.log(q[range(len(q)), ids[1:]]).mean()),
         "reference_perplexity": np.exp(-np.log(p[range(len(p)), ids[1:]]).mean()),
@@ -88,7 +59,7 @@ def test_the_figures_are_those_of_transformers(report, ingot, model, tiny_pack, 
         )
 
 
-def test_one_spoiled_tensor_fails(report, verify, compile_pack, model, tmp_path):
+def test_one_spoiled_tensor_fails(compile_pack, model, tmp_path):
     with custom_checkpoint(tmp_path, **TINY) as tensors:
         tensors["model.layers.0.mlp.down_proj.weight"] *= -1
     pack = compile_pack(tmp_path, *FLAGS)
@@ -96,7 +67,7 @@ def test_one_spoiled_tensor_fails(report, verify, compile_pack, model, tmp_path)
     assert "\nPASS: q4" in verify(pack, "--weights", tmp_path, SHORT).stdout
 
 
-def test_dead_rows_above_65535_fail(report, compile_pack, tmp_path):
+def test_dead_rows_above_65535_fail(compile_pack, tmp_path):
     shape = {"layers": 1, "vocab": 65536 + 200, "hidden": 64, "heads": 2, "kv_heads": 1, "head_dim": 32}
     for name, factor in ("healthy", 1), ("dead", 0):
         with custom_checkpoint(tmp_path / name, **shape) as tensors:
@@ -105,11 +76,11 @@ def test_dead_rows_above_65535_fail(report, compile_pack, tmp_path):
     short = "--set=verify={text_tokens: 32, prompts: [{tokens: [65600, 7], max_tokens: 8}], max_flip_rate: 1}"
     assert report(healthy, "--weights", tmp_path / "healthy", short)["passed"]
     found = report(dead, "--weights", tmp_path / "healthy", short, status=1)
-    assert failed(found) == {"vocabulary"}  # too few rows for any average to notice
+    assert failed(found) == {"vocabulary", "simulation"}  # too few rows for KL to notice
     assert int(found["gates"]["vocabulary"]["detail"].split()[4]) >= 65536
 
 
-def test_a_wrong_stop_token_fails(report, compile_pack, model, tmp_path):
+def test_a_wrong_stop_token_fails(compile_pack, model, tmp_path):
     asked = "--set=verify={text_tokens: 48, prompts: [{tokens: [5, 6, 7], max_tokens: 6}]}"
     flags = (*FLAGS, "--set=tokenizer=none", asked)
     plain = compile_pack(model, *flags)
@@ -137,7 +108,7 @@ def test_a_wrong_stop_token_fails(report, compile_pack, model, tmp_path):
         assert failed(report(model, "--simulate", asked, flag, status=1)) == {"stop"}
 
 
-def test_the_pack_carries_its_settings(ingotc, report, model, tmp_path):
+def test_the_pack_carries_its_settings(ingotc, model, tmp_path):
     (tmp_path / "text.txt").write_text(TEXT)
     recipe, pack = tmp_path / "recipe.yaml", tmp_path / "model.ingot"
     settings = (
@@ -158,7 +129,7 @@ def test_the_pack_carries_its_settings(ingotc, report, model, tmp_path):
     assert report(pack, "--recipe", recipe, status=None)["gates"]["kl"]["limit"] == 2
 
 
-def test_a_saved_reference_is_tied_to_its_inputs(report, verify, random_model, model, tiny_pack, tmp_path):
+def test_a_saved_reference_is_tied_to_its_inputs(random_model, model, tiny_pack, tmp_path):
     saved = tmp_path / "reference"
     fresh = report(tiny_pack, "--weights", model, SHORT, "--save-reference", saved)
     assert report(tiny_pack, SHORT, "--reference", saved) == fresh
@@ -173,9 +144,11 @@ def test_a_saved_reference_is_tied_to_its_inputs(report, verify, random_model, m
     assert "other stop tokens" in simulate(model, "--set=verify.stop_token_ids=5")
     whole = saved.read_bytes()
     for damaged, message in (
-        (whole[:-9], "damaged"),
+        (whole[:99], "damaged"),
+        (whole[:-80000], "damaged"),
+        (whole[:-80000] + bytes(80000), "damaged"),
         (b"junk", "not a reference"),
-        (b"INGOTREF\2" + whole[9:], "version 2"),
+        (b"INGOTREF\3" + whole[9:], "version 3"),
     ):
         saved.write_bytes(damaged)
         assert message in simulate(model)
@@ -183,7 +156,36 @@ def test_a_saved_reference_is_tied_to_its_inputs(report, verify, random_model, m
     assert "would overwrite" in refusal.stderr
 
 
-def test_finer_formats_have_tighter_defaults_and_a_template_is_optional(report, model):
+def test_a_long_text_is_saved_and_read_in_batches(model, tmp_path):
+    flags = model, "--simulate", *FLAGS, "--set=verify.text_tokens=480"
+    fresh = report(*flags)
+    assert fresh["text"]["positions"] == 470
+    for flag in "--save-reference", "--reference":
+        assert report(*flags, flag, tmp_path / "reference") == fresh
+
+
+def test_a_released_reference_gives_the_figures_that_it_gave(random_model, model, tiny_pack):
+    asked = (
+        "--set=verify={text_tokens: 24, prompts: [{chat: Hi, max_tokens: 4}, {raw: 'Yes', max_tokens: 4}]}"
+    )
+    saved = asked, "--reference", ROOT / "tests/released/version-1.reference"
+    found = report(model, "--simulate", *FLAGS, "--quantization=q4f16_1", *saved)
+    figures = found["text"]["kl"], found["text"]["perplexity"], found["gates"]["vocabulary"]["value"]
+    assert figures == pytest.approx((0.0958929, 1547.85, 0.2176), rel=1e-4)
+    assert not report(tiny_pack, "--weights", model, *saved)["skipped"]
+    assert report(tiny_pack, *saved)["skipped"].keys() == {
+        "tokenizer",
+        "template",
+        "simulation",
+        "long_context",
+    }
+    assert (
+        "another model"
+        in verify(tiny_pack, "--weights", random_model(**TINY, seed=1), *saved, status=1).stderr
+    )
+
+
+def test_finer_formats_have_tighter_defaults_and_a_template_is_optional(model):
     found = [
         report(model, "--simulate", SHORT, "--quantization", name, "--set=chat_template=none")
         for name in ("q8", "q6", "q4")

@@ -1,7 +1,7 @@
 """What a release wrote opens in every later one. Never regenerate the files in released/: add to them.
 
 Each pack is a random one-layer model. Its .npz has what transformers gives for MESSAGE: the ids, and the
-logits of greedy steps after them.
+logits of greedy steps after them. The saved reference is for gates/test_verify.py.
 """
 
 import numpy as np

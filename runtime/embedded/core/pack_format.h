@@ -35,7 +35,8 @@ enum {
   PACK_SECTION_SYNTAX = PACK_TAG('S', 'Y', 'N', 'T'),    // may be absent
   PACK_SECTION_VARIANT = PACK_TAG('V', 'R', 'N', 'T'),   // one for each variant, best first
   PACK_SECTION_WEIGHTS = PACK_TAG('W', 'G', 'H', 'T'),
-  PACK_SECTION_DRAFTER = PACK_TAG('D', 'R', 'F', 'T'), // the drafter's weights; may be absent
+  PACK_SECTION_DRAFTER = PACK_TAG('D', 'R', 'F', 'T'),    // the drafter's weights; may be absent
+  PACK_SECTION_IMPORTANCE = PACK_TAG('I', 'M', 'P', 'T'), // for ingotc; may be absent
 };
 
 enum { PACK_SECTION_REQUIRED = 1 }; // a runtime that does not know the tag must refuse the pack
@@ -93,3 +94,4 @@ typedef enum {
 #define PACK_KEY_STOP_STRINGS "stop_str"                 // texts, none of them empty
 #define PACK_KEY_RAW_PREFIX "raw_prefix_token_ids"       // u32s: go before a prompt that skips the template
 #define PACK_KEY_VERIFY "verify"                         // text, for ingotc
+#define PACK_KEY_QUANTIZATION_RULES "quantization_rules" // text, for ingotc

@@ -1,0 +1,112 @@
+#include "compiler/gates/quantization_record.h"
+
+#include "compiler/backend/formats.h"
+#include "compiler/backend/simulation.h"
+#include "compiler/base/build.h"
+#include "compiler/pack/metadata.h"
+#include "compiler/recipe/quantization.h"
+#include "compiler/weights/file.h"
+#include "runtime/embedded/core/pack.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+// All of the file, or else the section of a pack.
+static bool read_bytes(Arena *arena, const char *path, const PackSection *section, Bytes *bytes,
+                       Error *error) {
+  WeightFile file;
+  if (!weight_file_open(path, &file, error)) return false;
+  size_t size = section ? section->size : file.size;
+  *bytes = (Bytes){arena_alloc(arena, size, 1), size, size};
+  bool read = weight_file_read(&file, section ? section->offset : 0, bytes->items, size, error);
+  weight_file_close(&file);
+  return read;
+}
+
+bool quantization_record_make(const Recipe *recipe, const char *formats, QuantizationRecord *record,
+                              Error *error) {
+  Job *job = recipe->job;
+  const Quantization *quantization = &recipe->quantization;
+  *record = (QuantizationRecord){formats};
+  if (quantization->rules.count && strchr(formats, '+')) {
+    json_t *keys = json_pack("{ss sO}", "quantization", quantization_name(quantization), "quantization_rules",
+                             field_get(recipe->root, "quantization_rules").value);
+    record->rules = job_dump_json(job, job_keep(job, keys), JSON_SORT_KEYS);
+  }
+  return !quantization->importance ||
+         read_bytes(&job->arena, quantization->importance, NULL, &record->importance, error);
+}
+
+bool quantization_record_read(Job *job, const ingot_pack *pack, const char *path, QuantizationRecord *record,
+                              Error *error) {
+  const void *metadata;
+  size_t size;
+  ingot_pack_section(pack, "META", &metadata, &size, NULL);
+  *record = (QuantizationRecord){ingot_pack_describe(pack)->quantization,
+                                 metadata_find_text(metadata, size, PACK_KEY_QUANTIZATION_RULES)};
+  for (const PackSection *section = pack->sections; section < pack->sections + pack->section_count; section++)
+    if (section->tag == PACK_SECTION_IMPORTANCE)
+      return read_bytes(&job->arena, path, section, &record->importance, error);
+  return true;
+}
+
+uint64_t quantization_record_hash(const QuantizationRecord *record) {
+  const char *texts[] = {COMPILER_BUILD, record->formats, record->rules ? record->rules : ""};
+  uint64_t hash = XXH3_64bits(record->importance.items, record->importance.count);
+  for (size_t i = 0; i < COUNT_OF(texts); i++) hash = XXH3_64bits_withSeed(texts[i], strlen(texts[i]), hash);
+  return hash;
+}
+
+static bool choose_formats(const QuantizationRecord *record, const Recipe *recipe, Quantization *quantization,
+                           Error *error) {
+  const WeightFormat *only = format_find(record->formats);
+  if (only) *quantization = (Quantization){only, .importance = quantization->importance};
+  if (!record->rules) return true;
+  Recipe recorded = {recipe->job, .root = document_empty(recipe->job, "the pack"), .model = recipe->model};
+  json_t *keys = job_parse_json(recipe->job, "the pack's rules", record->rules, 0, error);
+  if (!keys) return false;
+  json_object_update(recorded.root.value, keys);
+  json_object_del(recorded.root.value, "importance"); // a pack must not name the user's files
+  if (!read_quantization(&recorded, error)) return false;
+  recorded.quantization.importance = quantization->importance;
+  *quantization = recorded.quantization;
+  return true;
+}
+
+// The backend reads importance from a path. Returns NULL on failure.
+static const char *write_temporary(Arena *arena, Bytes bytes, Error *error) {
+  const char *folder = getenv("TMPDIR");
+  char *path = arena_format(arena, "%s/ingot-importance-XXXXXX", folder && *folder ? folder : "/tmp");
+  int descriptor = mkstemp(path);
+  bool written = descriptor >= 0 && write(descriptor, bytes.items, bytes.count) == (ssize_t)bytes.count;
+  if (!written) fail(error, "cannot write %s: %s", path, strerror(errno));
+  if (descriptor >= 0) close(descriptor);
+  if (descriptor >= 0 && !written) unlink(path);
+  return written ? path : NULL;
+}
+
+static bool simulate(Arena *arena, const char *formats, const BackendOptions *options,
+                     const TensorSource *source, TensorSource **simulation, Error *error) {
+  Model model;
+  if (!model_build(arena, options, source, &model, error)) return false;
+  if (strcmp(model_format_names(&model), formats)) return true;
+  return (*simulation = simulation_open(arena, options, source, error)) != NULL;
+}
+
+bool quantization_record_simulate(const QuantizationRecord *record, const Recipe *recipe,
+                                  BackendOptions options, const TensorSource *source,
+                                  TensorSource **simulation, Error *error) {
+  Arena *arena = &recipe->job->arena;
+  *simulation = NULL;
+  if (!choose_formats(record, recipe, &options.quantization, error)) return false;
+  if (!record->importance.count) return simulate(arena, record->formats, &options, source, simulation, error);
+  const char *path = options.quantization.importance = write_temporary(arena, record->importance, error);
+  bool opened = path && simulate(arena, record->formats, &options, source, simulation, error);
+  if (path) unlink(path);
+  return opened;
+}
