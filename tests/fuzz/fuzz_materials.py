@@ -14,7 +14,17 @@ from random_checkpoint import write_checkpoint, write_json
 from random_drafter import write_drafter
 
 TINY = {"layers": 1, "hidden": 32, "intermediate": 32, "heads": 2, "kv_heads": 1, "vocab": 280, "tied": True}
-SYNTAXES = ["qwen3", "qwen3_coder", "llama3_1"]
+# A template, and what the recipe changes in its reply syntax.
+SYNTAXES = [
+    ("qwen3", {}),
+    ("qwen3_coder", {}),
+    ("llama3_1", {}),
+    ("qwen3", {"call_open": "<tool_call>[", "call_middle": "(", "call_close": ")]", "call_joint": "), "}),
+    (
+        "qwen3",
+        {"call_open": "<tool_call>", "call_middle": "[ARGS]", "call_close": "", "call_id_open": "[ID]"},
+    ),
+]
 
 # An API version, an extension, two features, a limit, an exclusion and addresses, which null_driver.c meets.
 REQUIREMENTS = [
@@ -106,10 +116,13 @@ class Materials:
     def chat_packs(self):
         model = self.model("chat", vocab=290, spare_rows=10)
         made = []
-        for name in SYNTAXES:
+        for index, (name, changes) in enumerate(SYNTAXES):
             template, added = replies.published_template(name), replies.ADDED_TOKENS[name]
-            made.append(replies.checkpoint_with(model, self.folder / name, template, added) / "model.ingot")
-            self.ingotc("compile", made[-1].parent, "-o", made[-1], "--target", "lavapipe", "--threads", 1)
+            made.append(
+                replies.checkpoint_with(model, self.folder / f"chat-{index}", template, added) / "model.ingot"
+            )
+            flags = ["--target", "lavapipe", "--threads", 1, "--set", f"reply_syntax={json.dumps(changes)}"]
+            self.ingotc("compile", made[-1].parent, "-o", made[-1], *flags)
         return made
 
     def model_and_drafter(self, name):

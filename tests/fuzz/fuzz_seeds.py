@@ -66,7 +66,10 @@ REPLIES = [
     "</function>\n</tool_call>",
     '<function name="f"><param name="s"><![CDATA[a]]></param><param name="n">2</param></function> STOP',
     '<|python_tag|>{"name": "f", "parameters": {"a": [{}, "\\u00e9"]}}',
+    """<think>a<tool_call>[{"arguments": "{}", "n\\u0061me": "f"}, {'name': 'f', 'args': {'n': 1}}]""",
+    "<tool_call>[f(s='a\\n', a=[None, (1, 2)]), f()]<tool_call>f[ID]a1[ARGS]{}",
 ]
+PATTERNS = [r"(?i)^(?=.*\d)(?!ab)[\p{L}\s-]{2,}$", r"(?<=a)\b(?<x>b|\u{e9})*?\1\B", r"(^|,)[^\W]+($|\.)"]
 TOKENIZER_CONFIGS = [
     {"bos_token": {"content": "<|im_start|>"}, "additional_special_tokens": ["a"], "add_bos_token": True},
     {
@@ -259,7 +262,12 @@ class Targets(Materials):
 
     def schema(self):
         seeds = [schemas.ZOD, *(type(model).model_json_schema() for model in schemas.MODELS)]
-        seeds += [schemas.random_schema(random.Random(seed)) for seed in range(20)]
+        seeds += [schemas.random_schema(random.Random(seed), is_exact=seed % 2) for seed in range(20)]
+        seeds += [{"pattern": pattern} for pattern in PATTERNS]
+        # The validator sifts listed values.
+        seeds += [
+            {"allOf": [seed], "enum": [*schemas.SCALARS, ["a", "a"], {"ab": [1]}]} for seed in seeds[4:]
+        ]
         return Target("chat", ["schema", self.chat_packs[0]], seeds)
 
     def tool_calls(self):
