@@ -140,15 +140,16 @@ const JinjaDefinition *jinja_library_find(JinjaKind kind, const char *name) {
 }
 
 bool jinja_library_lacks(JinjaKind kind, const char *name) {
-  static const char *const lacking[] = {
-      [JINJA_FUNCTION] = "caller cycler joiner lipsum loop",
-      [JINJA_METHOD] =
-          "casefold center changed cycle encode expandtabs format format_map fromkeys index isalnum "
-          "isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable istitle "
-          "isupper maketrans rindex swapcase translate zfill",
-      [JINJA_FILTER] =
-          "attr batch center filesizeformat forceescape format groupby pprint random round slice "
-          "striptags sum truncate urlencode urlize wordcount wordwrap xmlattr",
-      [JINJA_TEST] = "callable escaped filter lower test upper"};
+  static const char lacking_methods[] =
+      "casefold center changed cycle encode expandtabs format format_map fromkeys index isalnum isalpha "
+      "isascii isdecimal isdigit isidentifier islower isnumeric isprintable istitle isupper maketrans rindex "
+      "swapcase translate zfill";
+  static const char lacking_filters[] =
+      "attr batch center filesizeformat forceescape format groupby pprint random round slice striptags sum "
+      "truncate urlencode urlize wordcount wordwrap xmlattr";
+  static const char *const lacking[] = {[JINJA_FUNCTION] = "caller cycler joiner lipsum loop",
+                                        [JINJA_METHOD] = lacking_methods,
+                                        [JINJA_FILTER] = lacking_filters,
+                                        [JINJA_TEST] = "callable escaped filter lower test upper"};
   return has_word(lacking[kind], name);
 }

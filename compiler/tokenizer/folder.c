@@ -130,7 +130,7 @@ bool tokenizer_folder_read(TokenizerFolder *folder, Error *error) {
   if (name && !(folder->path = checkpoint_listed_file(source, NULL, name, error))) return false;
   for (size_t i = 0; i < COUNT_OF(VOCABULARY_FILES) && !folder->path; i++)
     if (!checkpoint_file(source, name = VOCABULARY_FILES[i], &folder->path, error)) return false;
-  if (!folder->path) return true;
+  if (!name || !folder->path) return true;
 
   bool (*read)(TokenizerFolder *, Error *) = read_json_file;
   if (path_ends_with(name, ".model")) read = read_sentencepiece;

@@ -66,8 +66,8 @@ def describe(tokenizer):
     }
 
 
-def write(folder, metadata):
-    writer = gguf.GGUFWriter(folder / "vocabulary.gguf", "llama")
+def write(folder, metadata, architecture="llama"):
+    writer = gguf.GGUFWriter(folder / "vocabulary.gguf", architecture)
     for key, value in metadata.items():
         if value is not None:
             getattr(writer, f"add_{key}")(value)
@@ -121,6 +121,13 @@ def test_sentencepiece(tmp_path, prefix):
     spaced = [" ", " hi", "  hi <s> there"]
     expected = [tokenizer.encode(text if prefix is False else " " + text).ids for text in spaced]
     assert compiled.encode(spaced) == expected
+
+
+def test_phi3s_added_tokens_take_the_space_after_them(tmp_path):
+    metadata = {"tokenizer_model": "llama", "token_list": ["a", "\n", "<s>", "<|user|>"]}
+    metadata |= {"token_types": [1, 1, 3, 3], "token_scores": [0.0] * 4, "add_space_prefix": False}
+    compiled = Compiled(tmp_path, Tokenizer(models.BPE()), write(tmp_path, metadata, "phi3"))
+    assert compiled.encode(["<s>\na<|user|>\na"]) == [[2, 1, 0, 3, 0]]
 
 
 def test_the_frames_of_a_turn_may_be_typed_as_text(tmp_path):
