@@ -543,6 +543,18 @@ def test_refusals_name_their_cause(run):
         assert message in result.get("error", ""), message
 
 
+def test_large_schemas_are_enforced_as_far_as_they_fit(run):
+    def record(count, field):
+        return {"properties": dict.fromkeys(map(str, range(count)), field)}
+
+    schemas = [
+        {"oneOf": [{"const": number, "title": ""} for number in range(5000)]},
+        record(40, {"uniqueItems": True, "items": {"enum": list(range(10))}}),
+        record(40, {"pattern": "a.{30}$", "minLength": 1}),
+    ]
+    assert not any("error" in result for result in run(*map(job, schemas)))
+
+
 def test_each_allocation_may_fail(run):
     schemas = [ZOD, MODELS[0].model_json_schema()]
     tagged = {"parts": [["text", CONTROL], ["until", "</p>"]], "walks": 1, "starve": True}

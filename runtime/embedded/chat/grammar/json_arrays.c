@@ -1,7 +1,7 @@
 #include "runtime/embedded/chat/grammar/schema.h"
 #include "runtime/embedded/core/support.h"
 
-enum { MAX_SET_MEMBERS = 10 }; // each subset is a state
+enum { MAX_SET_MEMBERS = 10, NODES_PER_SUBSET = 24 };
 
 // Distinct values of a short list, in any order. A subset has a bit for each value that has been written.
 static Part subset_part(SchemaReader *reader, Value values, uint32_t least, uint32_t most, Part bracket) {
@@ -57,9 +57,10 @@ Part array_part(SchemaReader *reader, const Schema *schema, Part next) {
   schema_counts(schema, KEYWORD_MIN_ITEMS, KEYWORD_MAX_ITEMS, &least, &most);
   Part bracket = part_literal(grammar, "]", next);
   Value members = set_members(reader, schema);
-  Part items = is_array(members) && members.count <= MAX_SET_MEMBERS
-                   ? subset_part(reader, members, least, most, bracket)
-                   : list_part(reader, schema, least, most, bracket);
+  bool is_affordable = members.count <= MAX_SET_MEMBERS &&
+                       grammar->node_count + (NODES_PER_SUBSET << members.count) < MAX_NODES / 4;
+  Part items = is_array(members) && is_affordable ? subset_part(reader, members, least, most, bracket)
+                                                  : list_part(reader, schema, least, most, bracket);
   return part_literal(grammar, "[",
                       grammar_space(grammar, grammar_either(grammar, items, least ? PART_NEVER : bracket)));
 }

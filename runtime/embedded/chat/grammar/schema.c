@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MAX_REFERENCE_DEPTH = 32, STEPS_PER_KEYWORD = 32 };
+enum { MAX_REFERENCE_DEPTH = 32, STEPS_PER_KEYWORD = 32, FEW_BRANCHES = 32 };
 
 static void add_conjunct(SchemaReader *reader, Schema *schema, const Value *source) {
   // One whose branch has been chosen is added again, so that a branch which leads back to it is noticed.
@@ -85,10 +85,20 @@ uint32_t schema_types(SchemaReader *reader, const Schema *schema) {
   return types;
 }
 
+// The branch that was chosen is among the conjuncts, so trying the others again for each would be quadratic.
+// Only a short oneOf is worth that, to learn whether they overlap.
+static const Value *chosen_fork(const Conjunct *conjunct) {
+  if (conjunct->settled & 1) return keyword_in(conjunct->source, KEYWORD_ANY_OF);
+  const Value *branches = conjunct->settled ? keyword_in(conjunct->source, KEYWORD_ONE_OF) : NULL;
+  return branches && branches->count > FEW_BRANCHES ? branches : NULL;
+}
+
 bool schema_allows(SchemaReader *reader, const Schema *schema, const Value *value, const Value *granted) {
-  for (uint32_t i = 0; i < schema->count; i++)
-    if (!document_allows(&reader->document, schema->conjuncts[i].source, value, granted, &(Breach){0}))
+  for (const Conjunct *each = schema->conjuncts; each < schema->conjuncts + schema->count; each++) {
+    const Value *fork = chosen_fork(each);
+    if (!document_allows(&reader->document, each->source, value, fork ? fork : granted, &(Breach){0}))
       return false;
+  }
   return true;
 }
 

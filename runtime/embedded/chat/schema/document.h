@@ -108,7 +108,7 @@ typedef struct {
   Keyword keyword; // ANNOTATION if the schema is false
 } Breach;
 
-// If the value is not valid, `*breach` says where. `granted` is an enum or a const that the value is known to
-// be in, or NULL.
+// If the value is not valid, `*breach` says where. `granted` is what some keyword takes, such as an enum's
+// list, if the value is known to meet that keyword; or NULL.
 bool document_allows(Document *document, const Value *schema, const Value *value, const Value *granted,
                      Breach *breach);

@@ -204,6 +204,7 @@ static bool meets(Validator *validator, Trial trial, Keyword keyword, const Valu
 }
 
 static bool allows_keyword(Validator *validator, Trial trial, Keyword keyword, const Value *argument) {
+  if (argument == validator->granted && trial.value == validator->whole && !trial.seen) return true;
   switch (keyword) {
   case KEYWORD_REF: return allows_reference(validator, trial, *argument);
   case KEYWORD_ALL_OF:
@@ -217,9 +218,7 @@ static bool allows_keyword(Validator *validator, Trial trial, Keyword keyword, c
                           allows(validator, argument, trial.value, trial.seen) ? KEYWORD_THEN : KEYWORD_ELSE);
     return !argument || allows(validator, argument, trial.value, trial.seen);
   default:
-    if ((argument == validator->granted && trial.value == validator->whole) ||
-        meets(validator, trial, keyword, argument))
-      return true;
+    if (meets(validator, trial, keyword, argument)) return true;
     validator->breach = (Breach){trial.schema, trial.value, keyword};
     return false;
   }
