@@ -64,10 +64,10 @@ static float cost_of_catching_up(const ingot_session *session) {
 static bool drafter_pays(const ingot_session *session) {
   const Speculation *speculation = &session->speculation;
   if (speculation->never_backs_off) return true;
-  const Ledger *ledger = &speculation->drafter_ledger;
-  if (ledger->balance > CALIBRATION_FUNDS && !ingot_costs_know(&speculation->costs, COST_STEP)) return false;
+  const TokenBucket *bucket = &speculation->drafter_bucket;
+  if (bucket->balance > CALIBRATION_FUNDS && !ingot_costs_know(&speculation->costs, COST_STEP)) return false;
   uint32_t left = tokens_left(&session->reply);
-  return left != 1 && ingot_ledger_funds(ledger, left) > cost_of_catching_up(session);
+  return left != 1 && ingot_bucket_funds(bucket, left) > cost_of_catching_up(session);
 }
 
 static bool is_banned(const uint32_t *bans, uint32_t token) { return bans[token / 32] >> token % 32 & 1; }
@@ -86,7 +86,7 @@ static bool lookup_pays(const ingot_session *session, uint32_t verifier) {
   float cost = ingot_cost(&speculation->costs, COST_LOOKUP_ROUND);
   return speculation->never_backs_off ||
          (ingot_lookup_promise(lookup, drafts) > LESSER(cost, MOST_FEARED_COST) &&
-          ingot_ledger_funds(&speculation->lookup_ledger, tokens_left(&session->reply)) > 0);
+          ingot_bucket_funds(&speculation->lookup_bucket, tokens_left(&session->reply)) > 0);
 }
 
 // A program may be out of reach at this position, or have timed out.
@@ -112,7 +112,7 @@ bool ingot_speculation_follows(const ingot_session *session) {
 
 static void catch_up(ingot_session *session) {
   Speculation *speculation = &session->speculation;
-  speculation->drafter_ledger.balance -= cost_of_catching_up(session);
+  speculation->drafter_bucket.balance -= cost_of_catching_up(session);
   speculation->has_backed_off = false;
   session->cached = speculation->drafter_cached;
 }
@@ -226,8 +226,8 @@ bool ingot_speculation_guessed_mask(const ingot_session *session) {
 
 // Accounts
 
-static Ledger *ledger_of(ingot_session *session) {
-  return uses_drafter(session) ? &session->speculation.drafter_ledger : &session->speculation.lookup_ledger;
+static TokenBucket *bucket_of(ingot_session *session) {
+  return uses_drafter(session) ? &session->speculation.drafter_bucket : &session->speculation.lookup_bucket;
 }
 
 void ingot_speculation_note_run(ingot_session *session, const Run *run) {
@@ -258,7 +258,7 @@ ingot_status ingot_speculation_note_report(ingot_session *session, ingot_error *
   if (speculation->never_backs_off) return INGOT_OK;
   float cost =
       ingot_cost(&speculation->costs, uses_drafter(session) ? COST_DRAFTER_ROUND : COST_LOOKUP_ROUND);
-  ingot_ledger_add_round(ledger_of(session), cost, accepted);
+  ingot_bucket_add_round(bucket_of(session), cost, accepted);
   return INGOT_OK;
 }
 
@@ -266,7 +266,7 @@ void ingot_speculation_note_token(ingot_session *session) {
   Speculation *speculation = &session->speculation;
   Reply *reply = &session->reply;
   if (speculation->mode == INGOT_SPECULATE_OFF) return;
-  ingot_ledger_add_token(ledger_of(session));
+  ingot_bucket_add_token(bucket_of(session));
   reply->event.accepted += speculation->is_delivering && reply->unseen_next < reply->unseen_count;
   if (!uses_drafter(session)) {
     ingot_lookup_extend(&speculation->lookup, session->tokens, session->token_count);

@@ -2,8 +2,8 @@
 // earlier token has been delivered. docs/speculation.md has the reasoning.
 #pragma once
 
-#include "runtime/embedded/core/ledger.h"
 #include "runtime/embedded/core/lookup.h"
+#include "runtime/embedded/core/token_bucket.h"
 
 struct Run;
 
@@ -24,7 +24,7 @@ typedef struct {
 
   Lookup lookup;
   Costs costs;
-  Ledger lookup_ledger, drafter_ledger;
+  TokenBucket lookup_bucket, drafter_bucket;
 } Speculation;
 
 // Checks a request, and changes nothing that a failure would have to undo.

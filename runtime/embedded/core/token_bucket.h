@@ -18,15 +18,16 @@ bool ingot_costs_know(const Costs *costs, CostKind kind);
 // In steps. Until it is known, it is what is usual for the type of device.
 float ingot_cost(const Costs *costs, CostKind kind);
 
-// A token bucket. Every token adds a little that speculation may waste, and rounds add what they save.
+// Limits the rate of waste. Every token adds a little that speculation may waste, and rounds add what they
+// save.
 typedef struct {
   float balance;
   float promise;   // the share of their extra cost that recent rounds have earned back
   uint32_t tokens; // counted until the advance on the first ones has been earned
-} Ledger;
+} TokenBucket;
 
-void ingot_ledger_add_token(Ledger *ledger);
-void ingot_ledger_add_round(Ledger *ledger, float cost, uint32_t accepted);
+void ingot_bucket_add_token(TokenBucket *bucket);
+void ingot_bucket_add_round(TokenBucket *bucket, float cost, uint32_t accepted);
 
 // What may be spent now, in a reply that may have this many more tokens.
-float ingot_ledger_funds(const Ledger *ledger, uint32_t tokens_left);
+float ingot_bucket_funds(const TokenBucket *bucket, uint32_t tokens_left);

@@ -1,4 +1,4 @@
-#include "runtime/embedded/core/ledger.h"
+#include "runtime/embedded/core/token_bucket.h"
 
 enum {
   KNOWN_SAMPLES = 2,     // the first may include a driver's compiling, and is thrown away
@@ -29,18 +29,18 @@ float ingot_cost(const Costs *costs, CostKind kind) {
 }
 
 // Drafts that come near to paying deserve more tries.
-static float allowance(const Ledger *ledger) { return 0.03F + 0.06F * ledger->promise; }
+static float allowance(const TokenBucket *bucket) { return 0.03F + 0.06F * bucket->promise; }
 
-void ingot_ledger_add_token(Ledger *ledger) {
-  ledger->balance += allowance(ledger);
-  ledger->tokens += ledger->tokens < ADVANCED_TOKENS;
+void ingot_bucket_add_token(TokenBucket *bucket) {
+  bucket->balance += allowance(bucket);
+  bucket->tokens += bucket->tokens < ADVANCED_TOKENS;
 }
 
-void ingot_ledger_add_round(Ledger *ledger, float cost, uint32_t accepted) {
-  ledger->balance = LESSER(ledger->balance, MOST_SAVINGS) + (float)(1 + accepted) - cost;
-  ledger->promise += (LESSER((float)accepted / GREATER(cost - 1, 1), 1) - ledger->promise) / 4;
+void ingot_bucket_add_round(TokenBucket *bucket, float cost, uint32_t accepted) {
+  bucket->balance = LESSER(bucket->balance, MOST_SAVINGS) + (float)(1 + accepted) - cost;
+  bucket->promise += (LESSER((float)accepted / GREATER(cost - 1, 1), 1) - bucket->promise) / 4;
 }
 
-float ingot_ledger_funds(const Ledger *ledger, uint32_t tokens_left) {
-  return ledger->balance + allowance(ledger) * (float)LESSER(tokens_left, ADVANCED_TOKENS - ledger->tokens);
+float ingot_bucket_funds(const TokenBucket *bucket, uint32_t tokens_left) {
+  return bucket->balance + allowance(bucket) * (float)LESSER(tokens_left, ADVANCED_TOKENS - bucket->tokens);
 }
