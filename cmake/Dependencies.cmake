@@ -3,8 +3,8 @@ set(missing_packages)
 
 # Sets INGOT_<name>_INCLUDE_DIR. Headers alone suit any system, so a cross build may use the host's.
 macro(ingot_need_header name header debian_package)
-  find_path(INGOT_${name}_INCLUDE_DIR ${header} HINTS ENV VULKAN_SDK PATHS /usr/include PATH_SUFFIXES include
-            CMAKE_FIND_ROOT_PATH_BOTH)
+  find_path(INGOT_${name}_INCLUDE_DIR ${header} HINTS ENV VULKAN_SDK PATHS /usr/include
+            PATH_SUFFIXES include include/volk CMAKE_FIND_ROOT_PATH_BOTH)
   if(NOT INGOT_${name}_INCLUDE_DIR)
     list(APPEND missing_packages ${debian_package})
   elseif(CMAKE_CROSSCOMPILING AND INGOT_${name}_INCLUDE_DIR STREQUAL /usr/include)
@@ -24,6 +24,7 @@ endmacro()
 
 find_package(Threads REQUIRED)
 ingot_need_header(VULKAN vulkan/vulkan_core.h libvulkan-dev)
+ingot_need_header(VOLK volk.c libvulkan-volk-dev)
 ingot_need_header(XXHASH xxhash.h libxxhash-dev)
 
 if(INGOT_PROGRAMS)

@@ -1,4 +1,4 @@
-# The libraries. They need no package but the headers of Vulkan and xxHash.
+# The libraries. They need no package but the headers of Vulkan, volk and xxHash.
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)

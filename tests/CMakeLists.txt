@@ -64,15 +64,11 @@ if(CMOCKA_FOUND)
   target_link_libraries(tune_test PRIVATE ingot_compiler ingot PkgConfig::CMOCKA)
 endif()
 
-# test_embedding.py runs it. Only this needs volk.
-find_path(VOLK_INCLUDE_DIR volk.c)
-if(VOLK_INCLUDE_DIR)
-  add_executable(embedded_app embedding/app.c embedding/engine.c embedding/neighbours.c)
-  target_include_directories(embedded_app SYSTEM PRIVATE ${VOLK_INCLUDE_DIR})
-  target_link_libraries(embedded_app PRIVATE ingot::ingot_static Threads::Threads ${CMAKE_DL_LIBS})
-  add_library(prompt_check OBJECT embedding/prompt.c) # for the linter
-  target_link_libraries(prompt_check PRIVATE ingot::chat)
-endif()
+# test_embedding.py runs it.
+add_executable(embedded_app embedding/app.c embedding/engine.c embedding/neighbours.c)
+target_link_libraries(embedded_app PRIVATE ingot::ingot_static Threads::Threads ${CMAKE_DL_LIBS})
+add_library(prompt_check OBJECT embedding/prompt.c) # for the linter
+target_link_libraries(prompt_check PRIVATE ingot::chat)
 
 add_library(faulty_driver MODULE fakes/faulty_driver.c)
 target_link_libraries(faulty_driver PRIVATE ${CMAKE_DL_LIBS})

@@ -2,7 +2,6 @@
 #include "runtime/embedded/os/os.h"
 
 #ifndef _WIN32
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -34,18 +33,6 @@ unsigned ingot_processor_count(void) {
 uint64_t ingot_physical_memory(void) {
   long pages = sysconf(_SC_PHYS_PAGES);
   return pages > 0 ? (uint64_t)pages * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
-}
-
-AnyFunction *ingot_open_vulkan_loader(void) {
-#ifdef __APPLE__
-  static const char *const NAMES[] = {"libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
-                                      "/opt/homebrew/lib/libvulkan.1.dylib", "libMoltenVK.dylib"};
-#else
-  static const char *const NAMES[] = {"libvulkan.so.1", "libvulkan.so"}; // Android has the second
-#endif
-  void *loader = NULL;
-  for (size_t i = 0; !loader && i < LENGTH_OF(NAMES); i++) loader = dlopen(NAMES[i], RTLD_NOW | RTLD_LOCAL);
-  return loader ? (AnyFunction *)dlsym(loader, "vkGetInstanceProcAddr") : NULL;
 }
 
 // Reading, unlike mapping, survives a file that shrinks, and needs no page faults.

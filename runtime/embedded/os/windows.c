@@ -48,12 +48,6 @@ uint64_t ingot_physical_memory(void) {
   return GlobalMemoryStatusEx(&memory) ? memory.ullTotalPhys : 0;
 }
 
-AnyFunction *ingot_open_vulkan_loader(void) {
-  // The app's folder and the system's, but not the current one.
-  HMODULE loader = LoadLibraryExW(L"vulkan-1.dll", NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
-  return loader ? (AnyFunction *)GetProcAddress(loader, "vkGetInstanceProcAddr") : NULL;
-}
-
 // Files are opened for overlapped reads, because Windows serves other reads of one handle one at a time.
 static bool read_file(void *file, uint64_t offset, void *destination, size_t size) {
   enum { READ_LIMIT = 1 << 30 };
