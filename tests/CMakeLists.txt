@@ -20,10 +20,18 @@ target_link_libraries(unreliable_device PRIVATE ingot ${CMAKE_DL_LIBS})
 add_executable(grammar_driver drivers/grammar_driver.c)
 target_link_libraries(grammar_driver PRIVATE ingot_chat_objects PkgConfig::JANSSON)
 
-add_executable(speculation_driver drivers/speculation_driver.c $<TARGET_OBJECTS:ingot_device>)
-target_link_libraries(speculation_driver PRIVATE ingot_core PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(speculation_driver PRIVATE
-                    LINKER:--wrap=ingot_runner_enqueue,--wrap=ingot_runner_collect,--wrap=ingot_seconds)
+# A driver that is the whole runtime, with the linker sending some of its calls to the driver's own functions.
+function(add_wrapping_driver name)
+  add_executable(${name} drivers/${name}.c $<TARGET_OBJECTS:ingot_device>)
+  target_link_libraries(${name} PRIVATE ingot_core PkgConfig::JANSSON Threads::Threads ${CMAKE_DL_LIBS})
+  list(TRANSFORM ARGN PREPEND LINKER:--wrap=)
+  target_link_options(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_wrapping_driver(speculation_driver ingot_runner_enqueue ingot_runner_collect ingot_seconds)
+add_wrapping_driver(choice_driver ingot_open_vulkan_loader ingot_vk_prepare_variant)
+add_wrapping_driver(statistics_driver ingot_open_vulkan_loader ingot_vk_prepare_variant ingot_vk_self_test
+                    ingot_vk_upload_weights)
 
 add_library(abi_check OBJECT unit/abi.c)
 target_link_libraries(abi_check PRIVATE ingot_chat)

@@ -28,16 +28,16 @@ static void require_limit(Builder *builder, const char *what, uint32_t offset, u
           least, UINT32_MAX);
 }
 
-static void require_subgroups(Builder *builder, const Target *target, uint32_t uses) {
-  uint32_t operations = VK_SUBGROUP_FEATURE_BASIC_BIT;
-
+static void require_subgroups(Builder *builder, const Target *target, const KirKernel *most) {
+  uint32_t operations = VK_SUBGROUP_FEATURE_BASIC_BIT, uses = most->uses;
   if (uses & KIR_USES_SUBGROUP_ARITHMETIC) operations |= VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
   if (uses & KIR_USES_SUBGROUP_SHUFFLE) operations |= VK_SUBGROUP_FEATURE_SHUFFLE_BIT;
   REQUIRE(builder, "subgroup arithmetic and shuffles", PACK_REQUIRE_PROPERTY_BITS,
           VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES,
           MEMBER(VkPhysicalDeviceSubgroupProperties, supportedOperations), operations);
   uint32_t size = real_subgroup_size(target);
-  REQUIRE(builder, arena_format(builder->arena, "subgroups of %u", size), PACK_REQUIRE_SUBGROUP_SIZE, size);
+  REQUIRE(builder, arena_format(builder->arena, "subgroups of %u", size), PACK_REQUIRE_SUBGROUP_SIZE, size,
+          most->threads / size);
 }
 
 static void require_matrices(Builder *builder, const Target *target) {
@@ -47,11 +47,15 @@ static void require_matrices(Builder *builder, const Target *target) {
                                    target->matrix_n, target->matrix_k);
   REQUIRE(builder, shape, PACK_REQUIRE_MATRIX, target->matrix_m, target->matrix_n, target->matrix_k,
           COMPONENT_FLOAT16, COMPONENT_FLOAT32);
-  // They pass the self-test, and are merely slow.
+  // They pass the self-test, and are merely slow. RDNA 3 brought the hardware, and mixed dot products with
+  // it.
   static const VkDriverId emulating[] = {VK_DRIVER_ID_AMD_PROPRIETARY, VK_DRIVER_ID_AMD_OPEN_SOURCE};
   for (size_t i = 0; i < COUNT_OF(emulating); i++)
     REQUIRE(builder, "AMD's own drivers offer cooperative matrices on GPUs that lack the hardware",
-            PACK_REQUIRE_NOT_DRIVER, emulating[i], 0, UINT32_MAX);
+            PACK_REQUIRE_NOT_DRIVER, emulating[i], 0, UINT32_MAX,
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES,
+            MEMBER(VkPhysicalDeviceShaderIntegerDotProductProperties,
+                   integerDotProduct4x8BitPackedMixedSignednessAccelerated));
 }
 
 // Vulkan does not promise that workgroups run side by side. NVIDIA's do, when each can have a multiprocessor.
@@ -66,7 +70,7 @@ static void require_multiprocessors(Builder *builder, uint32_t count) {
 static void require_webgpu(Builder *builder, const Variant *variant, const KirKernel *most) {
   const Target *target = variant->env.target;
   if (target->subgroup_size) {
-    // Nothing pins a kernel to a size, and a driver that has several may choose anew for each kernel.
+    // A driver that has several sizes may choose anew for each kernel, unless the runtime can pin them.
     uint32_t size = real_subgroup_size(target);
     REQUIRE(builder, "subgroups", PACK_REQUIRE_WEB_FEATURE, 0);
     REQUIRE(builder, arena_format(builder->arena, "subgroups of exactly %u", size),
@@ -109,12 +113,16 @@ Requirements variant_requirements(Variant *variant) {
   if (target->vendor_id)
     REQUIRE(&builder, arena_format(builder.arena, "a GPU of vendor 0x%x", target->vendor_id),
             PACK_REQUIRE_PROPERTY, 0, PROPERTY(vendorID), target->vendor_id, target->vendor_id);
+  static const char *const TYPES[] = {NULL, "an integrated GPU", "a discrete GPU", "a virtual GPU", "a CPU"};
+  if (target->device_type)
+    REQUIRE(&builder, TYPES[target->device_type], PACK_REQUIRE_PROPERTY, 0, PROPERTY(deviceType),
+            target->device_type, target->device_type);
   require_limit(&builder, "invocations in a workgroup", PROPERTY(limits.maxComputeWorkGroupInvocations),
                 most.threads);
   require_limit(&builder, "invocations along x", PROPERTY(limits.maxComputeWorkGroupSize), most.threads);
   require_limit(&builder, "bytes of workgroup memory", PROPERTY(limits.maxComputeSharedMemorySize),
                 most.shared_bytes);
-  if (target->subgroup_size) require_subgroups(&builder, target, most.uses);
+  if (target->subgroup_size) require_subgroups(&builder, target, &most);
   if (most.uses & KIR_USES_FLOAT16)
     REQUIRE(&builder, "shaderFloat16", PACK_REQUIRE_FEATURE,
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES,

@@ -19,6 +19,7 @@ static const TargetKey keys[] = {
     POWER_OF_TWO(matrix_k, 0, 16),
     KEY(addresses, 0, 1),
     KEY(vendor_id, 0, UINT32_MAX),
+    KEY(device_type, 0, 4),
     KEY(wide_loads, 0, 1),
     POWER_OF_TWO(max_threads, 128, 1024),
     KEY(shared_kib, 16, 256),
@@ -97,8 +98,10 @@ static const char *conflict(const Target *t) {
     if (threads[i] < t->subgroup_size) return "a workgroup must hold at least one subgroup";
   if (t->solo_rows && (t->solo_rows < 4 || !t->solo_tokens || t->arithmetic != ARITHMETIC_SCALAR))
     return "solo_rows must be 0, or at least 4 with scalar arithmetic and solo_tokens of at least 1";
-  if (t->webgpu && (t->arithmetic != ARITHMETIC_SCALAR || t->addresses || t->wide_loads || t->vendor_id))
-    return "a WebGPU target needs scalar arithmetic, and addresses, wide_loads and vendor_id of 0";
+  if (t->webgpu &&
+      (t->arithmetic != ARITHMETIC_SCALAR || t->addresses || t->wide_loads || t->vendor_id || t->device_type))
+    return "a WebGPU target needs scalar arithmetic, and addresses, wide_loads, vendor_id and device_type of "
+           "0";
   if (uses_fragments(t)) return fragment_conflict(t);
   if (t->resident_groups) return "resident_groups needs the arithmetic of fragments";
   if (!is_power_of_two(t->gemm_rows)) return "gemm_rows must be a power of two";

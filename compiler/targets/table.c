@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-enum { VENDOR_NVIDIA = 0x10de, VENDOR_MESA = 0x10005 };
+enum { VENDOR_NVIDIA = 0x10de, VENDOR_INTEL = 0x8086, VENDOR_MESA = 0x10005 };
+enum { DEVICE_DISCRETE = 2, DEVICE_CPU = 4 };
 
 #define NVIDIA                                                                                               \
   .arithmetic = ARITHMETIC_FRAGMENTS, .subgroup_size = 32, .matrix_m = 16, .matrix_n = 8, .matrix_k = 16,    \
@@ -35,23 +36,30 @@ enum { VENDOR_NVIDIA = 0x10de, VENDOR_MESA = 0x10005 };
 
 #define MATRICES(m, n, k) .arithmetic = ARITHMETIC_MATRICES, .matrix_m = (m), .matrix_n = (n), .matrix_k = (k)
 
+// Intel's GPUs also offer subgroups of 32, but those leave each invocation half the registers.
+#define INTEL SMALL, .vendor_id = VENDOR_INTEL, .subgroup_size = 16, .shared_kib = 32, .binding_mib = 1024
+
+#pragma GCC diagnostic ignored "-Woverride-init" // a row may change what its macros set
 static const Target table[] = {
     {"nvidia-h100", NVIDIA, .submit_gflop = 10000, .matvec_threads = 512, .matvec_groups = 256,
      .gemm_groups = 256, .attention_groups = 128, .attention_block = 128, .resident_groups = 128},
     {"nvidia", NVIDIA, .submit_gflop = 1000, .matvec_threads = 256, .matvec_groups = 256, .gemm_groups = 128,
      .attention_groups = 64},
-    {"lavapipe", SMALL, .vendor_id = VENDOR_MESA, .wide_loads = 1, .flash_rows = 8, .solo_rows = 8,
-     .solo_tokens = 4},
+    {"lavapipe", SMALL, .vendor_id = VENDOR_MESA, .device_type = DEVICE_CPU, .wide_loads = 1, .flash_rows = 8,
+     .solo_rows = 8, .solo_tokens = 4},
+    {"coopmat16-intel", INTEL, MATRICES(8, 16, 16), .gemm_rows = 128, .flash_rows = 64},
+    {"subgroup16-intel", INTEL, .flash_rows = 8},
     {"coopmat32", LARGE, .addresses = 1, MATRICES(16, 16, 16), .subgroup_size = 32, .flash_rows = 64},
     {"subgroup32", LARGE, .addresses = 1, .subgroup_size = 32, .flash_rows = 32},
+    {"subgroup64-discrete", LARGE, .device_type = DEVICE_DISCRETE, .subgroup_size = 64, .flash_rows = 32},
     {"subgroup64", SMALL, .subgroup_size = 64, .flash_rows = 8},
     {"subgroup16", SMALL, .subgroup_size = 16, .flash_rows = 8},
     {"subgroup8", SMALL, .subgroup_size = 8, .flash_rows = 8},
-    {"coopmat8", SMALL, MATRICES(8, 8, 8), .subgroup_size = 8, .flash_rows = 16},
     {"portable", SMALL, .flash_rows = 8},
     {"webgpu-subgroup32", LARGE, .webgpu = true, .subgroup_size = 32, .flash_rows = 32},
-    {"webgpu-subgroup4", SMALL, .webgpu = true, .subgroup_size = 4, .flash_rows = 8},
     {"webgpu-portable", SMALL, .webgpu = true, .flash_rows = 8},
+    {"coopmat8", .is_retired = true, SMALL, MATRICES(8, 8, 8), .subgroup_size = 8, .flash_rows = 16},
+    {"webgpu-subgroup4", .is_retired = true, SMALL, .webgpu = true, .subgroup_size = 4, .flash_rows = 8},
 };
 
 const Target *target_table(size_t *count) {
@@ -66,8 +74,8 @@ const Target *target_find(const char *name) {
 }
 
 static bool selects(const char *name, const Target *target) {
+  if (target_find(name) || target->is_retired) return target_find(name) == target;
   if (!strcmp(name, target->webgpu ? "webgpu" : "vulkan")) return true;
-  if (target_find(name)) return target_find(name) == target;
   size_t length = strcspn(target->name, "0123456789");
   return strlen(name) == length && !strncmp(name, target->name, length);
 }
@@ -80,7 +88,8 @@ static bool has_name(const Targets *targets, const char *name) {
 
 static bool refuse(Arena *arena, const char *name, Error *error) {
   const char *known = "vulkan, webgpu, subgroup, coopmat";
-  for (size_t i = 0; i < COUNT_OF(table); i++) known = arena_format(arena, "%s, %s", known, table[i].name);
+  for (size_t i = 0; i < COUNT_OF(table); i++)
+    if (!table[i].is_retired) known = arena_format(arena, "%s, %s", known, table[i].name);
   return fail(error, "target '%s' is not supported; choose from %s, or a .yaml target file", name, known);
 }
 

@@ -15,7 +15,8 @@ typedef enum {
 
 typedef struct {
   const char *name;
-  bool optional; // chosen as one of a family, and so left out if the model is beyond its limits
+  bool optional;   // chosen as one of a family, and so left out if the model is beyond its limits
+  bool is_retired; // found only by its name, for the recipes and target files of 0.1.0
 
   // The device.
   bool webgpu; // or else Vulkan; a target file has its base's
@@ -23,9 +24,10 @@ typedef struct {
   uint32_t subgroup_size;        // 0: no subgroup operations
   uint32_t device_subgroup_size; // for tests: the narrower subgroups that stand in for those, or 0
   uint32_t matrix_m, matrix_n, matrix_k;
-  uint32_t addresses;  // 1: reach buffers through device addresses
-  uint32_t vendor_id;  // 0: any
-  uint32_t wide_loads; // 1: read buffers 64 bits at a time
+  uint32_t addresses;   // 1: reach buffers through device addresses
+  uint32_t vendor_id;   // 0: any
+  uint32_t device_type; // a VkPhysicalDeviceType; 0: any
+  uint32_t wide_loads;  // 1: read buffers 64 bits at a time
   uint32_t max_threads, shared_kib, binding_mib;
   uint32_t submit_gflop;
 

@@ -321,7 +321,9 @@ def test_targets_are_chosen_by_name_family_or_file(ingotc, compile_pack, random_
         flags = [f"--target={target}" for target in targets]
         return list(read_variants(compile_pack(random_model(layers=1), *flags, prefill_chunk_size=8)))
 
-    assert names("portable", "coopmat") == ["coopmat32", "coopmat8", "portable"]
+    assert names("portable", "coopmat") == ["coopmat16-intel", "coopmat32", "portable"]
+    assert names("webgpu-subgroup4", "coopmat8") == ["coopmat8", "webgpu-subgroup4"]  # 0.1.0 had them
+    assert names(write_target(tmp_path, "portable", name="old", base="coopmat8")) == ["old"]
     assert names("nvidia", "nvidia") == ["nvidia"]
     assert names("subgroup8", write_target(tmp_path, "portable", name="mine")) == ["mine", "subgroup8"]
     assert names("subgroup8", "portable", write_target(tmp_path, "portable")) == ["portable", "subgroup8"]
@@ -393,7 +395,7 @@ def test_a_family_leaves_out_the_targets_that_are_too_small(workbench, ingotc, r
     flags = "--set=context_window_size=40000", "--set=prefill_chunk_size=8"
     notes = ingotc("compile", model, "-o", workbench.output, "--target=subgroup", *flags).stderr
     assert re.search("left out target subgroup8: .*KV cache.*128 MiB", notes)
-    assert list(read_variants(workbench.output)) == ["subgroup32"]
+    assert list(read_variants(workbench.output)) == ["subgroup16-intel", "subgroup32", "subgroup64-discrete"]
     named = "--target=subgroup", "--target=subgroup8"
     assert "target subgroup8: " in ingotc.fails("compile", model, "-o", workbench.output, *named, *flags)
 

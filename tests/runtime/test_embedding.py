@@ -7,6 +7,7 @@ import pytest
 
 from programs import on_lavapipe
 from scenes import assert_replies, bury, expected_reply, numbers
+from variants import write_target
 
 
 @pytest.fixture
@@ -43,12 +44,15 @@ def test_a_large_budget_takes_full_chunks_and_several_tokens_a_frame(app, tiny_p
     assert chunks == [16, 32, 40] and max(map(len, slices)) > len(each_alone) / 12
 
 
-def test_a_slow_gpu_gets_slices_without_a_budget(app, tiny_pack):
-    output = app("slow", tiny_pack, "timestamps").stdout
-    assert_replies(output, tiny_pack, 1, 50)
+def test_a_slow_gpu_gets_slices_without_a_budget(app, random_model, compile_pack, tmp_path):
+    target = write_target(tmp_path, "lavapipe", name="anywhere", device_type=0)  # the kernels of tiny_pack
+    model = random_model(layers=1, spare_rows=3)
+    pack = compile_pack(model, "--target", target, context_window_size=48, prefill_chunk_size=16)
+    output = app("slow", pack, "timestamps").stdout
+    assert_replies(output, pack, 1, 50)
     slices = numbers(output.partition("timed\n")[2], "submit")
     assert all(slices) and 4 * 40 <= max(map(sum, slices)) * 40 <= 200  # milliseconds
-    assert_replies(app("slow", tiny_pack, "clock").stdout, tiny_pack, 1, 50)
+    assert_replies(app("slow", pack, "clock").stdout, pack, 1, 50)
 
 
 def test_a_budget_survives_changes_new_replies_and_device_loss(app, tiny_pack):
@@ -60,8 +64,8 @@ def test_sessions_and_frames_share_a_queue_under_the_apps_lock(app, tiny_pack):
     assert_replies(app("threads", tiny_pack, "shared").stdout, tiny_pack, 1, 50)
 
 
-def test_needs_go_into_the_apps_own_structures(random_model, compile_pack):
-    targets = ("--target", "nvidia", "--target", "coopmat8", "--target", "lavapipe")
+def test_needs_go_into_the_apps_own_structures(random_model, compile_pack, tmp_path):
+    targets = ("--target", "nvidia", "--target", write_target(tmp_path, "coopmat8"), "--target", "lavapipe")
     pack = compile_pack(random_model(layers=1, spare_rows=3), *targets, context_window_size=16)
     extensions = on_lavapipe("embedded_app", 8)("chain", pack).stdout.split()
     assert extensions == ["VK_KHR_push_descriptor", "VK_KHR_cooperative_matrix"]

@@ -15,6 +15,7 @@ LANES = {
     "coopmat8": 8,
     "subgroup16": 16,
     "subgroup32": 16,
+    "subgroup64": 8,
     "emulated": 16,
 }
 RESIDENT_GROUPS = 8

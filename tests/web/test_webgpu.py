@@ -23,7 +23,7 @@ from random_drafter import write_drafter
 from reference import Reference, relative_l2
 from variants import module_of, name_of, read_variants, write_target
 
-VARIANTS = ["webgpu-subgroup32", "webgpu-subgroup4", "webgpu-portable"]
+VARIANTS = ["webgpu-subgroup32", "webgpu-portable"]
 POSITION, ROWS, TOKENS = 1, 2, 6
 FEATURE, LIMIT, SUBGROUPS = 10, 11, 13
 VOCABULARY = PRESETS["small"].vocab
@@ -78,6 +78,9 @@ await engine.completions.create({ prompt, max_tokens: steps, ignore_eos: true },
 await engine.unload();
 return [tokens.slice(0, -1), rows, slices];
 """
+
+# Kernels must then be pinned to their subgroup size.
+AS_ON_WINDOWS = 'Object.defineProperty(GPUAdapterInfo.prototype, "subgroupMaxSize", { value: 128 });'
 
 DIAGNOSE = """
 const adapter = await navigator.gpu.requestAdapter();
@@ -148,6 +151,7 @@ def test_a_slow_gpu_gets_slices_in_chromium(browser, web_pack, roomy_model, refe
 def test_logits_in_chromium(browser, compiled, variant):
     pack, reference, prompts = compiled(variant, *CASES[variant])
     with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        tab.run(AS_ON_WINDOWS)
         run = partial(tab.run, base="/", url=f"{host.url}/{pack.name}")
         assert worst_error(run, pack, variant, reference, prompts) <= BOUND
 
@@ -251,7 +255,7 @@ def test_variants_state_every_limit_that_they_raise(flagship, drafted):
         sizes = [
             (r["a"], r["b"]) for v in variants.values() for r in v.requirements if r["kind"] == SUBGROUPS
         ]
-        assert sizes == [(32, 32), (4, 4)]
+        assert sizes == [(32, 32)]
 
 
 @pytest.mark.heavy
@@ -264,12 +268,12 @@ def test_decoding_reads_its_input_with_whole_vectors(flagship):
 def test_vulkan_passes_over_them(ingot, ingotc, random_model, tmp_path):
     model, pack, dump = random_model(layers=1, spare_rows=3), tmp_path / "model.ingot", tmp_path / "dump"
     ingotc("compile", model, "-o", pack, "--target", "webgpu-portable", "--dump", dump)
-    assert [variant["name"] for variant in ingot.json("inspect", pack, "--json")["variants"]] == VARIANTS[2:]
+    assert [variant["name"] for variant in ingot.json("inspect", pack, "--json")["variants"]] == VARIANTS[-1:]
     assert "--target vulkan" in ingot.fails("run", pack, "--tokens", "1")
     assert "fn main(" in (dump / "webgpu-portable/00-self_test.wgsl").read_text()
 
 
-@pytest.mark.parametrize("key", ["addresses", "wide_loads", "vendor_id"])
+@pytest.mark.parametrize("key", ["addresses", "wide_loads", "vendor_id", "device_type"])
 def test_keys_of_vulkan_are_refused(ingotc, random_model, tmp_path, key):
     target = write_target(tmp_path, "webgpu-portable", **{key: 1})
     message = ingotc.fails("compile", random_model(), "-o", tmp_path / "model.ingot", "--target", target)

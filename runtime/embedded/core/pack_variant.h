@@ -46,10 +46,14 @@ typedef enum {
   PACK_REQUIRE_FEATURE = 3,       // {structure type, byte offset}: a VkBool32 to enable
   PACK_REQUIRE_PROPERTY = 4,      // {structure type, byte offset, least, most}: a u32 in that range
   PACK_REQUIRE_PROPERTY_BITS = 5, // {structure type, byte offset, mask}: a u32 with all those bits
-  PACK_REQUIRE_SUBGROUP_SIZE = 6, // {size}: every kernel is pinned to full subgroups of this size
-  PACK_REQUIRE_MATRIX = 7,        // {M, N, K, input type, sum type}: a subgroup-scope KHR cooperative matrix
-  PACK_REQUIRE_NOT_DRIVER = 8,    // {VkDriverId, first version, last version}: an exclusion; `name` says why
-  PACK_REQUIRE_ADDRESSES = 9,     // the push constants go on with a u64 device address for each binding
+  // {size, count}: every kernel is pinned to full subgroups of this size, of which a workgroup has at most
+  // `count`
+  PACK_REQUIRE_SUBGROUP_SIZE = 6,
+  PACK_REQUIRE_MATRIX = 7, // {M, N, K, input type, sum type}: a subgroup-scope KHR cooperative matrix
+  // {VkDriverId, first version, last version, structure type, byte offset}: an exclusion; `name` says why. If
+  // there is a structure, a device on which that property is set is exempt.
+  PACK_REQUIRE_NOT_DRIVER = 8,
+  PACK_REQUIRE_ADDRESSES = 9, // the push constants go on with a u64 device address for each binding
   // For WebGPU, which names things itself: `name` is exactly its name.
   PACK_REQUIRE_WEB_FEATURE = 10,   // a GPUFeatureName to enable
   PACK_REQUIRE_WEB_LIMIT = 11,     // {least}: a member of GPUSupportedLimits, above its default

@@ -99,6 +99,43 @@ static ingot_status try_variant(Device *device, const ingot_model_options *optio
   return ingot_fail(error, status, "%s cannot run variant %s: %s", device_name, name, error->message);
 }
 
+// After a failure, the cause is that of the last variant, which asks for the least.
+static ingot_status try_variants(Device *device, const Variant *const *candidates, size_t count,
+                                 const ingot_model_options *options, ingot_error *error) {
+  ingot_status status = INGOT_ERROR_UNSUPPORTED;
+  for (size_t c = 0; c < count && status != INGOT_OK && !is_final(status); c++) {
+    if (candidates[c]->api == PACK_API_WEBGPU) continue; // its refusal would hide the real reason
+    device->variant = candidates[c];
+    status = try_variant(device, options, error);
+  }
+  return status;
+}
+
+// After a failure, the cause is that of the best device.
+static ingot_status try_devices(Device *device, const Variant *const *candidates, size_t count,
+                                const ingot_model_options *options, ingot_error *error) {
+  const Instance *instance = &device->instance;
+  const char *wanted = options->device ? options->device : "";
+  ingot_status first_failure = INGOT_OK;
+  ingot_error cause;
+  for (uint32_t a = 0; a < instance->adapter_count; a++) {
+    device->adapter = instance->adapters[a];
+    const ingot_device_info *info = &device->adapter->info;
+    if (!is_wanted(instance, device->adapter, wanted)) continue;
+    if (first_failure)
+      ingot_log(device->pack, INGOT_LOG_NOTICE, "trying %s, because %s", info->name, cause.message);
+    if (info->type == INGOT_DEVICE_CPU && !*wanted && a == 0 && !options->vulkan)
+      ingot_log(device->pack, INGOT_LOG_NOTICE, "no GPU found; running on the CPU with %s, which is slow",
+                info->name);
+    ingot_status status = try_variants(device, candidates, count, options, &cause);
+    if (status == INGOT_OK) return status;
+    if (!first_failure || is_final(status)) first_failure = ingot_fail(error, status, "%s", cause.message);
+    if (is_final(status)) break;
+  }
+  return first_failure ? first_failure
+                       : ingot_fail(error, INGOT_ERROR_DEVICE, "no device matches '%s'", wanted);
+}
+
 static ingot_status load(Device *device, const Variant *const *candidates, size_t count,
                          const ingot_model_options *options, ingot_error *error) {
   size_t for_browsers = 0;
@@ -107,7 +144,6 @@ static ingot_status load(Device *device, const Variant *const *candidates, size_
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED,
                       "variant %s runs only in a browser; compile with --target vulkan for this runtime",
                       candidates[0]->info.name);
-  const Instance *instance = &device->instance;
   double start = ingot_seconds();
   if (options->vulkan)
     TRY(ingot_vk_join_app(device, options, error));
@@ -115,23 +151,7 @@ static ingot_status load(Device *device, const Variant *const *candidates, size_
     TRY(ingot_vk_open_instance(&device->instance, &device->pack->info.allocator,
                                needed_api_version(candidates, count), error));
   ingot_log(device->pack, INGOT_LOG_VERBOSE, "started Vulkan in %.0f ms", 1e3 * (ingot_seconds() - start));
-
-  const char *wanted = options->device ? options->device : "";
-  ingot_status status = ingot_fail(error, INGOT_ERROR_DEVICE, "no device matches '%s'", wanted);
-  for (uint32_t a = 0; a < instance->adapter_count; a++) {
-    device->adapter = instance->adapters[a];
-    if (!is_wanted(instance, device->adapter, wanted)) continue;
-    if (device->adapter->info.type == INGOT_DEVICE_CPU && !*wanted && a == 0 && !options->vulkan)
-      ingot_log(device->pack, INGOT_LOG_NOTICE, "no GPU found; running on the CPU with %s, which is slow",
-                device->adapter->info.name);
-    for (size_t c = 0; c < count; c++) {
-      if (candidates[c]->api == PACK_API_WEBGPU) continue; // its refusal would hide the real reason
-      device->variant = candidates[c];
-      status = try_variant(device, options, error);
-      if (status == INGOT_OK || is_final(status)) return status;
-    }
-  }
-  return status;
+  return try_devices(device, candidates, count, options, error);
 }
 
 typedef struct {

@@ -1,7 +1,7 @@
 // Decides whether a device can run a variant, and what must be enabled for it.
 #include "runtime/embedded/vulkan/gpu.h"
 
-enum { MATRIX_LIMIT = 256 };
+enum { MATRIX_LIMIT = 256, VENDOR_APPLE = 0x106b };
 
 typedef struct {
   Device *device;
@@ -52,7 +52,7 @@ static bool read_property(Plan *plan, uint32_t type, uint32_t offset, uint32_t *
   return true;
 }
 
-static bool pin_subgroup_size(Plan *plan, uint32_t size) {
+static bool pin_subgroup_size(Plan *plan, uint32_t size, uint32_t most_subgroups) {
   Device *device = plan->device;
   if (device->adapter->api_version < VK_API_VERSION_1_3 &&
       !enable_extension(plan, VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME))
@@ -62,7 +62,11 @@ static bool pin_subgroup_size(Plan *plan, uint32_t size) {
   ingot_vk_query_properties(&device->instance, device->adapter, &sizes);
   if (size < sizes.minSubgroupSize || size > sizes.maxSubgroupSize || (size & (size - 1))) return false;
   bool can_pin = sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
-  if (!can_pin && sizes.minSubgroupSize != sizes.maxSubgroupSize) return false;
+  // MoltenVK pins nothing and states a range, but Apple's GPUs narrow only fragment shaders. Other GPUs
+  // choose for each kernel, which no self-test would show.
+  bool is_fixed = sizes.minSubgroupSize == sizes.maxSubgroupSize ||
+                  (device->adapter->properties.vendorID == VENDOR_APPLE && size == sizes.maxSubgroupSize);
+  if (can_pin ? most_subgroups > sizes.maxComputeWorkgroupSubgroups : !is_fixed) return false;
   device->needs_full_subgroups = true;
   device->pinned_subgroup_size = can_pin ? size : 0;
   enum { SIZE_CONTROL = 16, FULL_SUBGROUPS = 20 };
@@ -101,10 +105,16 @@ static bool has_matrix(Plan *plan, const uint32_t *values) {
   return false;
 }
 
+static bool is_excluded(Plan *plan, const uint32_t *values) {
+  const Adapter *adapter = plan->device->adapter;
+  uint32_t version = adapter->properties.driverVersion, is_exempt;
+  if (adapter->driver_id != values[0] || version < values[1] || version > values[2]) return false;
+  return !(values[3] && read_property(plan, values[3], values[4], &is_exempt) && is_exempt);
+}
+
 static bool meet(Plan *plan, const PackRequirement *requirement) {
   const Adapter *adapter = plan->device->adapter;
   const uint32_t *values = requirement->values;
-  uint32_t driver_version = adapter->properties.driverVersion;
   uint32_t value;
   switch (requirement->kind) {
   case PACK_REQUIRE_API_VERSION: return adapter->api_version >= values[0];
@@ -114,11 +124,10 @@ static bool meet(Plan *plan, const PackRequirement *requirement) {
     return read_property(plan, values[0], values[1], &value) && value >= values[2] && value <= values[3];
   case PACK_REQUIRE_PROPERTY_BITS:
     return read_property(plan, values[0], values[1], &value) && (value & values[2]) == values[2];
-  case PACK_REQUIRE_SUBGROUP_SIZE: return pin_subgroup_size(plan, values[0]);
+  case PACK_REQUIRE_SUBGROUP_SIZE: return pin_subgroup_size(plan, values[0], values[1]);
   case PACK_REQUIRE_MATRIX: return has_matrix(plan, values);
   case PACK_REQUIRE_ADDRESSES: return enable_addresses(plan);
-  case PACK_REQUIRE_NOT_DRIVER:
-    return adapter->driver_id != values[0] || driver_version < values[1] || driver_version > values[2];
+  case PACK_REQUIRE_NOT_DRIVER: return !is_excluded(plan, values);
   default: return false;
   }
 }
@@ -127,6 +136,9 @@ static ingot_status meet_requirements(Plan *plan, ingot_error *error) {
   const Variant *variant = plan->device->variant;
   if (!variant->understood || variant->api != PACK_API_VULKAN)
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "it needs another or a newer runtime");
+  // In packs of 0.1.0 it asks only for Mesa's vendor id, which Apple's GPUs have on Linux.
+  if (strcmp(variant->info.name, "lavapipe") == 0 && plan->device->adapter->info.type != INGOT_DEVICE_CPU)
+    return ingot_fail(error, INGOT_ERROR_DEVICE, "it needs a CPU");
   for (uint32_t i = 0; i < variant->requirement_count; i++) {
     const PackRequirement *requirement = &variant->requirements[i];
     plan->name = variant->bytes + requirement->name;

@@ -33,8 +33,23 @@ export async function probe() {
   }
 }
 
+export const SIZE_CONTROL = "subgroup-size-control";
+
+/**
+ * Whether kernels must be pinned to the size, and can be. Chrome on Windows states a range up to 128 for every
+ * GPU. Only the narrowest size will do, since a wider one leaves each invocation fewer registers.
+ * @param {GPUAdapter} adapter
+ * @param {Requirement} requirement
+ */
+function pins({ features, info }, { kind, least, most }) {
+  const isRange = info.subgroupMinSize === least && Number(info.subgroupMaxSize) > most;
+  return kind === "subgroups" && isRange && features.has(SIZE_CONTROL);
+}
+
 /** @param {GPUAdapter} adapter @param {Requirement} requirement */
-function meets({ features, limits, info }, { kind, name, least, most }) {
+function meets(adapter, requirement) {
+  const { features, limits, info } = adapter;
+  const { kind, name, least, most } = requirement;
   switch (kind) {
     case "feature":
       return features.has(name);
@@ -43,6 +58,7 @@ function meets({ features, limits, info }, { kind, name, least, most }) {
     case "language":
       return navigator.gpu.wgslLanguageFeatures?.has(name);
     case "subgroups":
+      if (pins(adapter, requirement)) return true;
       return Number(info.subgroupMinSize) >= least && Number(info.subgroupMaxSize) <= most;
     default:
       return false;
@@ -65,6 +81,7 @@ export async function openDevice(adapter, { requirements, buffers, bindings }) {
       throw new IngotError("memory", `a buffer of ${inMiB(size)} is too large for the device`);
   }
   const features = requirements.filter(({ kind }) => kind === "feature").map(({ name }) => name);
+  if (requirements.some((requirement) => pins(adapter, requirement))) features.push(SIZE_CONTROL);
   const limits = requirements.filter(({ kind }) => kind === "limit").map(({ name, least }) => [name, least]);
   try {
     return await adapter.requestDevice({

@@ -1,4 +1,5 @@
 // A variant's buffers and kernels on a device.
+import { SIZE_CONTROL } from "./adapter.js";
 import { IngotError, inMiB, messageOf, unlessAborted } from "./errors.js";
 /** @import { Program, Step, Variant } from "./tables.js" */
 
@@ -130,13 +131,20 @@ export class Model {
     });
   }
 
+  /** Fixes a kernel's subgroup size, on a device that was opened for that. @param {string} code */
+  #pinned(code) {
+    const size = this.variant.requirements.find(({ kind }) => kind === "subgroups")?.least;
+    if (!this.device.features.has(SIZE_CONTROL) || !code.includes("enable subgroups;")) return code;
+    return `enable subgroup_size_control; ${code.replace("@compute", `@compute @subgroup_size(${size})`)}`;
+  }
+
   /** @param {Step} step */
   #pipeline(step) {
     const { device } = this;
     const { name, code } = this.variant.kernels[step.kernel];
     return remembered(this.#pipelines, step.kernel, async () => {
       device.pushErrorScope("validation");
-      const module = device.createShaderModule({ label: name, code });
+      const module = device.createShaderModule({ label: name, code: this.#pinned(code) });
       const layout = device.createPipelineLayout({ bindGroupLayouts: [this.#layout(step)] });
       const invalid = await device.popErrorScope();
       try {
