@@ -76,11 +76,17 @@ static bool read_vocab_and_merges(TokenizerFolder *folder, Error *error) {
   const char *line = path ? read_text_file(&job->arena, path, error) : NULL;
   json_t *vocab = line ? job_read_json(job, folder->path, error) : NULL;
   if (!vocab) return false;
-  json_t *merges = json_array();
-  for (size_t size; *line; line += size + (line[size] == '\n'))
-    if ((size = strcspn(line, "\n"))) json_array_append_new(merges, json_stringn(line, size));
+  json_t *merges = job_keep(job, json_array());
+  while (*(line += strspn(line, " \n"))) {
+    size_t size = strcspn(line, "\n"), used = size;
+    while (line[used - 1] == ' ') used--;
+    json_array_append_new(merges, json_stringn(line, used));
+    line += size;
+  }
+  if (!json_array_size(merges)) return fail(error, "%s is empty", path);
+  folder->path = arena_format(&job->arena, "%s with merges.txt", folder->path);
   folder->json =
-      job_keep(job, json_pack("{s{ss sO so}}", "model", "type", "BPE", "vocab", vocab, "merges", merges));
+      job_keep(job, json_pack("{s{ss sO sO}}", "model", "type", "BPE", "vocab", vocab, "merges", merges));
   rebuild_byte_level(folder, class);
   return true;
 }

@@ -138,8 +138,10 @@ def test_vocab_and_merges_need_each_other_and_a_class(workbench, ingot, folder, 
     assert "tokenizer_class must be" in workbench.refusal()
     workbench.edit("tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
     expected, merges = workbench.compile(), folder / "merges.txt"
-    merges.write_bytes(merges.read_text(encoding="utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
+    merges.write_bytes(merges.read_text(encoding="utf-8").replace("\n", " \r\n").encode("utf-8-sig"))
     assert workbench.compile() == expected
+    merges.write_text("")
+    assert "merges.txt is empty" in workbench.refusal()
     merges.unlink()
     assert "merges.txt is not found" in workbench.refusal()
 
