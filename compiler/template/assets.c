@@ -1,5 +1,6 @@
 #include "compiler/template/assets.h"
 
+#include "compiler/template/added_words.h"
 #include "compiler/template/reply_syntax.h"
 #include "compiler/template/stops.h"
 #include "compiler/template/template_stops.h"
@@ -203,5 +204,6 @@ static bool compile_text(Recipe *recipe, TextAssets *assets, Error *error) {
 bool text_assets_compile(Recipe *recipe, TextAssets *assets, Error *error) {
   *assets = (TextAssets){0};
   return stops_check_lists(recipe, error) && compile_text(recipe, assets, error) &&
-         stops_gather(recipe, assets, error) && reply_syntax_compile(recipe, assets, error);
+         stops_gather(recipe, assets, error) && reply_syntax_compile(recipe, assets, error) &&
+         added_words_mark(&recipe->job->arena, assets, error);
 }

@@ -9,14 +9,14 @@ static const TextTrieNode *find_child(const TextTrieNode *nodes, const TextTrieN
   return child->byte == byte ? child : NULL;
 }
 
-// The longest token that starts at `at` and ends by `limit`, or NULL.
-static const TextTrieNode *find_longest(const TextAddedTokens *added, const TextPiece *piece, size_t at,
-                                        size_t limit, size_t *end) {
+// The longest token that starts at `at`, or NULL. Only a word may reach past `limit`.
+static const TextTrieNode *find_longest(const TextTokenizer *tokenizer, const TextAddedTokens *added,
+                                        const TextPiece *piece, size_t at, size_t limit, size_t *end) {
   const TextTrieNode *longest = NULL;
   const TextTrieNode *node = added->nodes;
-  while (node && at < limit) {
+  while (node && at < piece->size) {
     node = find_child(added->nodes, node, piece->bytes[at++]);
-    if (node && node->id != TEXT_NO_TOKEN) {
+    if (node && node->id != TEXT_NO_TOKEN && (at <= limit || text_is_word(tokenizer, node->id))) {
       longest = node;
       *end = at;
     }
@@ -50,7 +50,7 @@ bool text_run_added_tokens(TextEncoder *encoder, const TextStage *stage, const T
     if (limit <= at) limit = text_next_plain(piece, at);
     size_t begin = at;
     size_t end = at + 1;
-    const TextTrieNode *token = find_longest(&stage->added, piece, at, limit, &end);
+    const TextTrieNode *token = find_longest(encoder->tokenizer, &stage->added, piece, at, limit, &end);
     at = end;
     if (!token) continue;
     if ((token->options & TEXT_ADDED_SINGLE_WORD) && touches_word(classes, piece, begin, end)) continue;

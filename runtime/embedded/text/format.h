@@ -12,6 +12,7 @@ enum {
   TEXT_TOKEN_ADDED = 2,
   TEXT_TOKEN_SPECIAL = 4,
   TEXT_TOKEN_PADDED = 8, // its first byte is a space that is left out at the start of a text
+  TEXT_TOKEN_WORD = 16,  // added, but ordinary: plain text may hold it
 };
 
 typedef enum {

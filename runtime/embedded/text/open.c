@@ -193,3 +193,7 @@ bool text_is_control(const TextTokenizer *tokenizer, uint32_t id) {
 bool text_is_padded(const TextTokenizer *tokenizer, uint32_t id) {
   return id < tokenizer->token_count && (tokenizer->token_flags[id] & TEXT_TOKEN_PADDED);
 }
+
+bool text_is_word(const TextTokenizer *tokenizer, uint32_t id) {
+  return id < tokenizer->token_count && (tokenizer->token_flags[id] & TEXT_TOKEN_WORD);
+}

@@ -32,8 +32,8 @@ typedef struct {
 ingot_status text_open(TextTokenizer *tokenizer, const void *section, size_t size, ingot_error *error);
 
 // Appends the ids of `text`, which may hold any bytes, to `tokens`; on failure it appends none.
-// No added token matches where it would overlap one of the `plain` ranges, which must be in order and
-// disjoint, and no merge makes a special token there. Words and merges still run across their edges.
+// No added token but a word matches where it would overlap one of the `plain` ranges, which must be in order
+// and disjoint, and no merge makes a special token there. Words and merges still run across their edges.
 ingot_status text_encode(const TextTokenizer *tokenizer, const ingot_allocator *allocator, const char *text,
                          size_t size, const TextRange *plain, size_t plain_count, TextTokens *tokens,
                          ingot_error *error);
@@ -47,3 +47,4 @@ bool text_has_token(const TextTokenizer *tokenizer, uint32_t id);
 bool text_is_special(const TextTokenizer *tokenizer, uint32_t id);
 bool text_is_control(const TextTokenizer *tokenizer, uint32_t id); // special, or added
 bool text_is_padded(const TextTokenizer *tokenizer, uint32_t id);  // see TEXT_TOKEN_PADDED
+bool text_is_word(const TextTokenizer *tokenizer, uint32_t id);    // see TEXT_TOKEN_WORD
