@@ -86,7 +86,7 @@ static json_t *read_request(size_t *line) {
     ++*line;
     if (!text[strspn(text, " \t")]) continue;
     ingot_error error;
-    check_line(*line, parse_object(text, strlen(text), 0, &request, &error), &error);
+    check_line(*line, parse_object(text, strlen(text), &request, &error), &error);
     check_line(*line, check_questions(request, &error), &error);
   }
   return request;

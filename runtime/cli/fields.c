@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-ingot_status parse_object(const char *text, size_t size, size_t flags, json_t **object, ingot_error *error) {
+ingot_status parse_object(const char *text, size_t size, json_t **object, ingot_error *error) {
   json_error_t cause;
-  *object = json_loadb(text, size, flags | JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
+  *object = json_loadb(text, size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
   if (!*object)
     return ingot_fail(error, INGOT_ERROR_ARGUMENT, "the request is not valid JSON at byte %d: %s",
                       cause.position, cause.text);
@@ -29,14 +29,6 @@ ingot_status refuse_other_fields(json_t *object, const char *const *known, ingot
       return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "\"%s\" is not supported", name);
   }
   return INGOT_OK;
-}
-
-ingot_status read_flag(const json_t *object, const char *name, bool *value, ingot_error *error) {
-  const json_t *given = field(object, name);
-  if (!given) return INGOT_OK;
-  *value = json_is_true(given);
-  if (json_is_boolean(given)) return INGOT_OK;
-  return ingot_fail(error, INGOT_ERROR_ARGUMENT, "\"%s\" must be true or false", name);
 }
 
 const char *plain_string(const json_t *value) {

@@ -5,17 +5,14 @@
 
 #include <jansson.h>
 
-// Parses an object, with Jansson's `flags`. Strings may hold NULs. The caller releases it.
-ingot_status parse_object(const char *text, size_t size, size_t flags, json_t **object, ingot_error *error);
+// Parses an object. Strings may hold NULs. The caller releases it.
+ingot_status parse_object(const char *text, size_t size, json_t **object, ingot_error *error);
 
 // NULL if it is missing.
 json_t *field(const json_t *object, const char *name);
 
 // `known` ends with NULL.
 ingot_status refuse_other_fields(json_t *object, const char *const *known, ingot_error *error);
-
-// Leaves `*value` as it is if the member is missing.
-ingot_status read_flag(const json_t *object, const char *name, bool *value, ingot_error *error);
 
 // NULL unless the value is a string with no NUL in it.
 const char *plain_string(const json_t *value);

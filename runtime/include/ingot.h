@@ -143,8 +143,8 @@ typedef struct {
 } ingot_span;
 
 // Turns UTF-8 text into ids, adding none of its own. Added tokens such as <|im_end|> are recognized, except
-// where they touch one of the `plain` spans, which are in rising order. Free `*tokens` with
-// ingot_tokens_free.
+// where they touch one of the `plain` spans, which are in rising order; there, only the ordinary words
+// that a fine-tune added are. Free `*tokens` with ingot_tokens_free.
 INGOT_API ingot_status ingot_tokenize(const ingot_pack *pack, const char *text, size_t size,
                                       const ingot_span *plain, size_t plain_count, uint32_t **tokens,
                                       size_t *count, ingot_error *error);
@@ -304,6 +304,11 @@ typedef struct { // NOLINT(*.Padding): it grows only at its end
   ingot_speculation speculation;
   bool never_back_off;    // speculates even where that is slower, so that timing decides nothing
   bool mask_takes_drafts; // see ingot_mask_function; without it, masked tokens come one at a time
+  // How many of the prompt's last tokens come with their log probabilities, as PROMPT_TOKEN events. The very
+  // first has none, so SIZE_MAX asks for all the others. They are read several times slower, and never
+  // cached.
+  size_t prompt_logprobs;
+  uint64_t cache_scope; // tokens that were cached under another number are not reused
 } ingot_request;
 
 // Fills in the pack's defaults. `size` is sizeof(ingot_request).
@@ -314,6 +319,7 @@ typedef enum {
   INGOT_EVENT_PROMPT = 1,  // more of the prompt has been read
   INGOT_EVENT_TOKEN = 2,
   INGOT_EVENT_DONE = 3,
+  INGOT_EVENT_PROMPT_TOKEN = 4, // see `prompt_logprobs`; it has `token`, `logprob` and `top_logprobs`
 } ingot_event_type;
 
 typedef enum {

@@ -50,8 +50,8 @@ INGOT_API ingot_status ingot_chat_render(const ingot_pack *pack, const ingot_cha
 // The text, followed by a NUL. `size` may be NULL. It lasts as long as the prompt.
 INGOT_API const char *ingot_prompt_text(const ingot_prompt *prompt, size_t *size);
 
-// The ids to generate from. Prefer them to tokenizing the text: here, what a user or a tool wrote is never
-// read as a control token. They last as long as the prompt.
+// The ids to generate from. Prefer them to tokenizing the text: here, what a user, a tool or the model wrote
+// is never read as a control token. They last as long as the prompt.
 INGOT_API const uint32_t *ingot_prompt_tokens(const ingot_prompt *prompt, size_t *count);
 
 // Accepts NULL.
@@ -66,7 +66,7 @@ typedef struct {
   // What the request's keys override; by default the pack's. The library has no randomness of its own, so put
   // a fresh seed here. Its lists add to the request's.
   const ingot_request *defaults;
-  // Top-level keys that the caller handles itself, and then NULL. Other unknown keys are refused.
+  // Top-level keys that the caller handles itself, and then NULL. These are never refused.
   const char *const *own_keys;
   // Continues the request's "prompt" (text or ids), or else that of `defaults`, with no template. All of the
   // reply is content.
@@ -90,14 +90,15 @@ INGOT_API ingot_status ingot_reply_start(ingot_reply *reply, ingot_session *sess
                                          ingot_error *error);
 
 typedef enum {
-  INGOT_REPLY_PENDING = 0,   // the GPU is busy; only from a poll that does not wait
-  INGOT_REPLY_PROMPT = 1,    // more of the prompt has been read
-  INGOT_REPLY_TOKEN = 2,     // a token, before any text that it completes
-  INGOT_REPLY_REASONING = 3, // `text` adds to the reasoning
-  INGOT_REPLY_CONTENT = 4,   // `text` adds to the content
-  INGOT_REPLY_CALL = 5,      // a tool call begins, and `text` is the function's name
-  INGOT_REPLY_ARGUMENTS = 6, // `text` adds to that call's arguments, which are JSON
-  INGOT_REPLY_DONE = 7,      // ingot_reply_describe has the finish reason and the usage
+  INGOT_REPLY_PENDING = 0,      // the GPU is busy; only from a poll that does not wait
+  INGOT_REPLY_PROMPT = 1,       // more of the prompt has been read
+  INGOT_REPLY_TOKEN = 2,        // a token, before any text that it completes
+  INGOT_REPLY_REASONING = 3,    // `text` adds to the reasoning
+  INGOT_REPLY_CONTENT = 4,      // `text` adds to the content
+  INGOT_REPLY_CALL = 5,         // a tool call begins, and `text` is the function's name
+  INGOT_REPLY_ARGUMENTS = 6,    // `text` adds to that call's arguments, which are JSON
+  INGOT_REPLY_DONE = 7,         // ingot_reply_describe has the finish reason and the usage
+  INGOT_REPLY_PROMPT_TOKEN = 8, // with "echo" and "logprobs": each of the prompt's tokens but the first
 } ingot_reply_event_type;
 
 // Valid until the next call on its reply or session. Ignore types that you do not know.
@@ -107,7 +108,7 @@ typedef struct {
   uint32_t call;    // CALL and ARGUMENTS: its index
   const char *text; // whole UTF-8 characters and then a NUL
   size_t text_size;
-  const ingot_event *source; // PROMPT and TOKEN: the session's event, with the progress, token and logprobs
+  const ingot_event *source; // PROMPT and tokens: the session's event, with the progress, token and logprobs
 } ingot_reply_event;
 
 // Gives the next event. Poll until DONE or a failure; only a poll with `wait` blocks. A reply that stops
@@ -146,6 +147,57 @@ typedef struct {
 // Both are valid until the reply is next polled or started. There is no call past the last.
 INGOT_API const ingot_reply_info *ingot_reply_describe(const ingot_reply *reply);
 INGOT_API const ingot_tool_call *ingot_reply_call(const ingot_reply *reply, size_t index);
+
+// Completions
+
+// All the replies that a request asks for, as the JSON of OpenAI's response or of its stream's chunks.
+typedef struct ingot_completion ingot_completion;
+
+typedef struct {
+  size_t size;
+  const ingot_reply_options *reply; // `raw` makes it a text completion; the defaults' seed makes its id
+  const char *model;                // the response's "model"
+  int64_t created;                  // and its "created", in seconds since 1970
+  double (*clock)(void);            // seconds, for its "timings"; with NULL they are all 0
+  double arrival;                   // of the request, on that clock
+} ingot_completion_options;
+
+typedef struct {
+  ingot_error cause;
+  char param[128]; // the request's key that is at fault, or empty
+} ingot_completion_error;
+
+// Like ingot_reply_create, but a text completion may have several prompts.
+INGOT_API ingot_status ingot_completion_create(const ingot_pack *pack, const ingot_chat_request *request,
+                                               const ingot_completion_options *options,
+                                               ingot_completion **completion, ingot_completion_error *error);
+
+// Accepts NULL. It does not touch the session, which is free for other work.
+INGOT_API void ingot_completion_free(ingot_completion *completion);
+
+typedef enum {
+  INGOT_COMPLETION_PENDING = 0,  // the GPU is busy; only from a poll that does not wait
+  INGOT_COMPLETION_PROGRESS = 1, // there is nothing to send yet
+  INGOT_COMPLETION_CHUNK = 2,    // `json` is the next chunk of a stream
+  INGOT_COMPLETION_DONE = 3,     // `json` is the response, or empty after a stream
+} ingot_completion_event_type;
+
+// Valid until the next call on its completion or session. Ignore types that you do not know.
+typedef struct {
+  size_t size;
+  ingot_completion_event_type type;
+  const char *json; // on one line, and then a NUL
+  size_t json_size;
+  const ingot_reply_event *source; // what caused it, or NULL
+} ingot_completion_event;
+
+// Generates the choices one after another. Poll until DONE or a failure, always with the same session.
+INGOT_API ingot_status ingot_completion_poll(ingot_completion *completion, ingot_session *session, bool wait,
+                                             const ingot_completion_event **event,
+                                             ingot_completion_error *error);
+
+// The choices that are left end at once, with the finish reason "abort". Go on polling.
+INGOT_API void ingot_completion_cancel(ingot_completion *completion);
 
 // Chats
 

@@ -49,12 +49,12 @@ static void put_step(const PackStep *step) {
 
 // Kernels are slow to compile, so a program that will never run is given no steps.
 static bool is_used(const PackProgram *program, ingot_speculation speculation) {
-  if (program->role == PACK_ROLE_VERIFY) return speculation == INGOT_SPECULATE_NGRAM;
-  return program->role != PACK_ROLE_SCORE;
+  return program->role != PACK_ROLE_VERIFY || speculation == INGOT_SPECULATE_NGRAM;
 }
 
 static void put_program(const Variant *variant, const PackProgram *program, ingot_speculation speculation) {
   put_string("name", variant->bytes + program->name);
+  host_number("isScore", program->role == PACK_ROLE_SCORE);
   uint32_t count = is_used(program, speculation) ? program->step_count : 0;
   PUT_LIST("steps", i, count, put_step(&variant->steps[program->first_step + i]));
   if (program->role == PACK_ROLE_SELF_TEST)

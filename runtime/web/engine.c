@@ -30,10 +30,3 @@ ingot_status EXPORT(start_session)(uint32_t variant, uint32_t context, ingot_spe
   TRY(ingot_model_load(engine.pack, &options, &engine.model, &engine.error));
   return ingot_session_create(engine.model, NULL, &engine.session, &engine.error);
 }
-
-ingot_status EXPORT(describe_token)(uint32_t token) {
-  size_t size;
-  const char *bytes = ingot_token_bytes(engine.pack, token, &size);
-  host_bytes("bytes", bytes, size);
-  return INGOT_OK;
-}

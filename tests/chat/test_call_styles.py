@@ -121,3 +121,12 @@ def test_required_calls_are_made_by_a_model_that_babbles(style):
     assert {name for name, _ in calls} == {"get", "get_time"} and len(calls) > 12
     for name, arguments in calls:
         jsonschema.validate(arguments, GET if name == "get" else {"const": {}})
+
+
+def test_calls_go_back_into_the_prompt_as_the_model_writes_them(style):
+    model, _, _ = style
+    calls = [{"id": "a1b2c3d4e", "type": "function", "function": each} for each in OBJECTS]
+    messages = [user(), {"role": "assistant", "content": None, "tool_calls": calls}]
+    prompt = model.decode(model.reply(tools=TOOLS, messages=messages)["prompt"])
+    written = prompt.split("<|im_start|>assistant\n")[1].removesuffix("<|im_end|>")
+    assert outcome(model.reply(written, tools=TOOLS))[1:3] == ("", CALLS)

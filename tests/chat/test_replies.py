@@ -39,12 +39,12 @@ def test_sampling_keys_reach_the_session(scripted):
 def test_a_bad_request_is_refused_by_the_name_of_its_key(scripted):
     model = scripted("qwen3")
     bad = {
-        "temperature": [-1, "1", True], "top_p": [0, 1.5, 1e-60], "top_k": [1.5, -2], "min_p": [2],
-        "presence_penalty": [3], "repetition_penalty": [0], "seed": [2**64, "1"], "max_tokens": [-1],
-        "n": [0, 129], "logit_bias": [[], {"x": 1}, {"99999": 1}, {"1": 101}], "stop_token_ids": [[-1]],
+        "temperature": [-1, "1", True], "top_p": [-1, 1.5], "top_k": [1.5, -2], "min_p": [2],
+        "presence_penalty": [3], "repetition_penalty": [0], "seed": [2**64, "1"], "max_tokens": [-2],
+        "n": [0, 129], "logit_bias": [[1], {"x": 1}, {"99999": 1}, {"1": 101}], "stop_token_ids": [[-1]],
         "stop": ["", [1], {}, ["a"] * 65, "a" * 1025], "logprobs": [1], "top_logprobs": [1, 21],
         "enable_thinking": ["no"], "thinking_budget": [-2], "extra_body": [[], {"messages": []}],
-        "response_format": ["json", {"type": "grammar"}, {"type": "json_schema"}], "choices": [[], [1], "a"],
+        "response_format": ["json", {"type": "grammar"}], "choices": [[], [1], "a"],
         "tools": [{}, [1], [{"function": {}}]], "parallel_tool_calls": [0],
         "tool_choice": ["required", "any", {"function": {"name": "f"}}],
         "messages": [[], [1], [{"role": "narrator"}], [{"role": "user", "content": 1}]],
@@ -52,7 +52,7 @@ def test_a_bad_request_is_refused_by_the_name_of_its_key(scripted):
     for key, values in bad.items():
         for value in values:
             assert key in model.refusal(**{key: value}), value
-    for key in ("functions", "temprature", "prompt", "top_p top_k", ""):
+    for key in ("audio", "temprature", "prompt"):
         assert f'"{key}" is not supported' in model.refusal("unsupported", **{key: 1})
     assert "ignore_eos" in model.refusal(choices=["a"], ignore_eos=True)
     assert "not both" in model.refusal(choices=["a"], response_format=FORMAT)

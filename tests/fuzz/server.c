@@ -21,7 +21,7 @@ static Server *open_server(void) {
 static char *text_of(Answer answer) {
   const json_t *message = json_object_get(json_object_get(answer.body, "error"), "message");
   EXPECT(answer.status < 400 || (answer.status < 500 && json_string_length(message)));
-  return answer.body ? to_text(answer.body) : strdup("[DONE]");
+  return answer.body ? to_text(answer.body) : answer.text;
 }
 
 static void read_as_header(Server *server, const char *text) {

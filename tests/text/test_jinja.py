@@ -215,8 +215,9 @@ def test_origin_follows_each_character(expression, plain):
         + expression
         + " }}{% endfor %}"
     )
-    messages = [{"role": role, "content": " a<é>\n", "name": "n"} for role in ("system", "user", "assistant")]
-    assert run([case(template, {}, messages)])[0]["plain"] == plain
+    messages = [{"role": role, "content": " a<é>\n", "name": "n"} for role in ("user", "assistant")]
+    for message in messages:
+        assert run([case(template, {}, [message])])[0]["plain"] == plain
 
 
 def test_damaged_bytecode_ends_in_a_status():

@@ -515,7 +515,7 @@ TEST(logprobs_agree_with_libm) {
   for (int spread = 1; spread < 1000; spread *= 3) {
     double sum = 0;
     for (int i = 0; i < FAKE_VOCABULARY; i++) sum += exp(logits[i] = (float)(spread * (cos(i) - 1)));
-    Softmax softmax = ingot_softmax(logits, FAKE_VOCABULARY);
+    Softmax softmax = ingot_softmax(logits, FAKE_VOCABULARY, 1);
     assert_float_equal(ingot_logprob_of(&softmax, 0), -log(sum), 1e-5);
     ingot_logprob top[INGOT_MAX_TOP_LOGPROBS];
     assert_int_equal(ingot_top_logprobs(&softmax, skipped, top, LENGTH_OF(top)), LENGTH_OF(top));

@@ -3,6 +3,7 @@
 #include "runtime/cli/cli.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 enum { MESSAGE_SIZE = 1024 };
 
@@ -31,16 +32,28 @@ Answer answer_error(unsigned status, const char *code, const char *format, ...) 
                                     error_type(status), "param", "code", code)};
 }
 
-Answer answer_failure(ingot_status status, const ingot_error *error) {
+static Answer failure_for(ingot_status status, const char *message) {
   switch (status) {
-  case INGOT_ERROR_ARGUMENT: return answer_error(400, "invalid_request", "%s", error->message);
-  case INGOT_ERROR_UNSUPPORTED: return answer_error(400, "unsupported_parameter", "%s", error->message);
-  case INGOT_ERROR_CONTEXT: return answer_error(400, "context_length_exceeded", "%s", error->message);
-  case INGOT_ERROR_REPLY: return answer_error(422, "invalid_reply", "%s", error->message);
-  case INGOT_ERROR_CANCELLED: return answer_error(408, "cancelled", "%s", error->message);
-  case INGOT_ERROR_DEVICE_LOST: return answer_error(503, "device_lost", "%s", error->message);
-  default: return answer_error(500, "internal_error", "%s", error->message);
+  case INGOT_ERROR_ARGUMENT: return answer_error(400, "invalid_request", "%s", message);
+  case INGOT_ERROR_UNSUPPORTED: return answer_error(400, "unsupported_parameter", "%s", message);
+  case INGOT_ERROR_CONTEXT: return answer_error(400, "context_length_exceeded", "%s", message);
+  case INGOT_ERROR_REPLY: return answer_error(422, "invalid_reply", "%s", message);
+  case INGOT_ERROR_CANCELLED: return answer_error(408, "cancelled", "%s", message);
+  case INGOT_ERROR_DEVICE_LOST: return answer_error(503, "device_lost", "%s", message);
+  default: return answer_error(500, "internal_error", "%s", message);
   }
+}
+
+Answer answer_failure(ingot_status status, const ingot_error *error, const char *param) {
+  Answer answer = failure_for(status, error->message);
+  if (*param && answer.status == 400)
+    json_object_set_new(json_object_get(answer.body, "error"), "param", lenient_string(param));
+  return answer;
+}
+
+Answer answer_text(const char *text) {
+  size_t size = strlen(text) + 1;
+  return (Answer){200, .text = memcpy(resize(NULL, size, 1), text, size)};
 }
 
 char *to_text(json_t *value) {

@@ -8,13 +8,17 @@
 typedef struct {
   unsigned status; // 0 while there is no answer
   json_t *body;    // the holder releases it
+  char *text;      // in place of a body: one that is written already, or a stream's last event
 } Answer;
 
 Answer answer_error(unsigned status, const char *code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-// The error for a failed call of the libraries.
-Answer answer_failure(ingot_status status, const ingot_error *error);
+// The error for a failed call of the libraries. `param` is the key at fault, or empty.
+Answer answer_failure(ingot_status status, const ingot_error *error, const char *param);
+
+// A success, with a copy of the text.
+Answer answer_text(const char *text);
 
 // The text, with ? for each byte that is not ASCII if it is not UTF-8.
 json_t *lenient_string(const char *text);

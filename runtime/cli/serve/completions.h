@@ -1,7 +1,6 @@
-// /v1/chat/completions and /v1/completions: replies' events as one response, or as a stream of chunks.
 #pragma once
 
 #include "runtime/cli/serve/server.h"
-#include "runtime/cli/serve/shapes.h"
 
-Answer complete(Server *server, Job *job, const Shape *shape);
+// Answers a request for a chat completion or, if it is raw, a text completion.
+Answer complete(Server *server, Job *job, bool is_raw);

@@ -43,8 +43,8 @@ static Answer get_model(Server *server, const char *path) {
   return answer_error(404, "model_not_found", "the model is \"%s\", not \"%s\"", server->name, name);
 }
 
-static Answer post_chat(Server *server, Job *job) { return complete(server, job, &CHAT_SHAPE); }
-static Answer post_text(Server *server, Job *job) { return complete(server, job, &TEXT_SHAPE); }
+static Answer post_chat(Server *server, Job *job) { return complete(server, job, false); }
+static Answer post_text(Server *server, Job *job) { return complete(server, job, true); }
 
 static bool is_wanted(void *job, uint32_t tokens_done, uint32_t tokens_total) {
   (void)tokens_done;
@@ -57,10 +57,10 @@ static Answer post_decide(Server *server, Job *job) {
   json_t *body, *response = NULL;
   ingot_error error;
   ingot_question defaults = {.progress = is_wanted, .user = job};
-  ingot_status status = parse_object(request->body, request->body_size, 0, &body, &error);
+  ingot_status status = parse_object(request->body, request->body_size, &body, &error);
   if (!status) status = answer_questions(server->session, body, defaults, &response, &error);
   json_decref(body);
-  return status ? answer_failure(status, &error) : (Answer){200, response};
+  return status ? answer_failure(status, &error, "") : (Answer){200, response};
 }
 
 static const Route ROUTES[] = {

@@ -28,8 +28,7 @@ typedef struct {
 
 // Routes
 
-// A route has `answer`, for a GET on the connection's thread, or `work`, for a POST on the worker. `work`
-// gives an answer without a body if it has streamed one.
+// A route has `answer`, for a GET on the connection's thread, or `work`, for a POST on the worker.
 typedef struct Route {
   const char *path; // ending in a slash, it matches every path that starts with it
   Answer (*answer)(Server *server, const char *path);

@@ -32,6 +32,7 @@ static Answer run_job(Server *server, Job *job) {
   if (answer.status >= 500) check_device(server);
   if (!job_is_cancelled(job)) return answer;
   json_decref(answer.body);
+  free(answer.text);
   return explain_cancellation(server);
 }
 
@@ -54,8 +55,7 @@ void *run_worker(void *user) {
   for (Job *job; (job = queue_next(server->queue));) {
     Answer answer = run_job(server, job);
     if (server->verbose || answer.status >= 500) log_job(job_request(job), answer);
-    static const char DONE[] = "[DONE]";
-    char *text = answer.body ? to_text(answer.body) : memcpy(resize(NULL, sizeof DONE, 1), DONE, sizeof DONE);
+    char *text = answer.body ? to_text(answer.body) : answer.text;
     bool was_large = job_request(job)->body_size + strlen(text) > LARGE_JOB;
     job_finish(job, answer.status, text);
     if (was_large) return_memory();

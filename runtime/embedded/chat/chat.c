@@ -2,6 +2,7 @@
 // history alone decides a reply.
 #include "runtime/embedded/chat/history.h"
 #include "runtime/embedded/chat/reply/reply.h"
+#include "runtime/embedded/chat/template/messages.h"
 #include "runtime/embedded/core/support.h"
 
 enum { REPLY_SHARE = 4 }; // dropping exchanges frees at most 1 part in this many of the context for the reply
@@ -69,6 +70,21 @@ static void push_messages(Vm *vm, Value messages, uint32_t begin, uint32_t end) 
   for (uint32_t i = begin; i < end; i++) vm_push(vm, messages.items[i]);
 }
 
+// A message that was continued, and the reply that went on with it.
+static Value joined_messages(Vm *vm, Value start, Value rest) {
+  static const char FIELDS[][18] = {"content", "reasoning_content"};
+  start = messages_prepare(vm, list_of(vm, start));
+  for (size_t i = 0; i < LENGTH_OF(FIELDS) && !vm->status; i++) {
+    Value before = member(*start.items, FIELDS[i]);
+    if (before.type != VALUE_STRING) continue;
+    Writer out = {0};
+    write_string(vm, &out, before);
+    write_string(vm, &out, member(rest, FIELDS[i]));
+    put_member(vm, &rest, FIELDS[i], written_string(vm, &out));
+  }
+  return rest;
+}
+
 static ingot_status remember_reply(void *owner, ingot_error *error) {
   ingot_chat *chat = owner;
   const ingot_reply *reply = chat->reply;
@@ -78,8 +94,11 @@ static ingot_status remember_reply(void *owner, ingot_error *error) {
   Vm vm = vm_fork(&reply->vm);
   vm.error = error;
   vm_allow(&vm, reply->parser.text.size);
-  push_messages(&vm, reply->messages, 0, reply->messages.count);
-  vm_push(&vm, reply_as_message(&vm, reply));
+  Value message = reply_as_message(&vm, reply);
+  uint32_t count = reply->messages.count;
+  if (reply->settings.continued) message = joined_messages(&vm, reply->messages.items[--count], message);
+  push_messages(&vm, reply->messages, 0, count);
+  vm_push(&vm, message);
   return replace_history(chat, &vm, vm_collect(&vm, VALUE_LIST, 0), chat->dropped);
 }
 
@@ -175,7 +194,7 @@ ingot_status ingot_chat_restore(ingot_chat *chat, const char *data, size_t size,
   Vm vm = start_vm(chat, error);
   Value messages = history_parse(&vm, data, size);
   check_roles(&vm, messages);
-  request_variables_from(&vm, value_undefined(), messages); // for its checks
+  messages_prepare(&vm, messages); // for its checks
   TRY(replace_history(chat, &vm, messages, 0));
   end_reply(chat);
   return INGOT_OK;

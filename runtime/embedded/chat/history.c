@@ -1,5 +1,6 @@
 #include "runtime/embedded/chat/history.h"
 
+#include "runtime/embedded/chat/template/messages.h"
 #include "runtime/embedded/core/base.h"
 
 #include <string.h>
@@ -7,14 +8,10 @@
 enum { VERSION = 1 };
 static const char HEADER[] = "{\"format\": \"ingot-chat\", \"version\": 1}\n", CLOSER[] = "\n]\n";
 
-static bool has_role(Value messages, uint32_t index, const char *role) {
-  return string_is(member(messages.items[index], "role"), role);
-}
-
 bool begins_exchange(Value messages, uint32_t index) {
-  if (has_role(messages, index, "user")) return true;
-  if (has_role(messages, index, "system")) return false;
-  while (index && has_role(messages, index - 1, "system")) index--;
+  if (has_role(messages.items[index], "user")) return true;
+  if (has_role(messages.items[index], "system")) return false;
+  while (index && has_role(messages.items[index - 1], "system")) index--;
   return index == 0;
 }
 

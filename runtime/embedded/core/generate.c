@@ -2,6 +2,8 @@
 #include "runtime/embedded/core/logprobs.h"
 #include "runtime/embedded/core/session.h"
 
+#include <math.h>
+
 void ingot_request_init(ingot_request *request, size_t size, const ingot_pack *pack) {
   memset(request, 0, size);
   memcpy(request, &pack->defaults, LESSER(size, sizeof *request));
@@ -86,8 +88,19 @@ static bool can_speculate_now(const ingot_session *session) {
          session->queued + 2 <= RUNNER_QUEUE_LIMIT;
 }
 
+// One run at a time, since each score overwrites the logits of the one before.
+static ingot_status score_prompt(ingot_session *session, ingot_error *error) {
+  const Reply *reply = &session->reply;
+  uint32_t position = reply->next_scored - 1, rows;
+  if (session->queued || session->cached > position) return INGOT_OK;
+  if (session->cached < position)
+    return ingot_session_feed(session, PACK_ROLE_PREFILL, position, false, &rows, error);
+  return ingot_session_feed(session, PACK_ROLE_SCORE, reply->event.prompt_count - 1, true, &rows, error);
+}
+
 static ingot_status fill_queue(ingot_session *session, ingot_error *error) {
   Reply *reply = &session->reply;
+  if (reply->next_scored < reply->event.prompt_count) return score_prompt(session, error);
   while (!reply->finish_reason && session->queued < RUNNER_QUEUE_LIMIT) {
     if (needs_prefill(session)) {
       // A chunk cannot be called back, and takes long on a CPU. What is being timed sizes the next.
@@ -119,9 +132,14 @@ ingot_status ingot_session_start(ingot_session *session, const ingot_request *re
   TRY(ingot_speculation_configure(session, &own, error));
 
   // Sampling needs the last token's logits, so that one is read again even if it is cached.
-  uint32_t count = (uint32_t)own.prompt_count;
-  ingot_session_set_tokens(session, own.prompt, count, own.max_tokens ? count - 1 : count);
+  uint32_t count = (uint32_t)own.prompt_count, scored = (uint32_t)LESSER(own.prompt_logprobs, count - 1);
+  if (scored && !session->model->info.score_rows)
+    return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "variant %s cannot score", session->variant->info.name);
+  ingot_session_set_tokens(session, own.prompt, count, own.max_tokens || scored ? count - 1 - scored : count,
+                           own.cache_scope);
   Reply *reply = &session->reply;
+  reply->next_scored = count - scored;
+  reply->scored_to = 0;
   reply->limit = LESSER(own.max_tokens, session->info.context - count + 1);
   reply->wants_logits = own.logits;
   reply->wants_logprobs = own.logprobs;
@@ -207,13 +225,25 @@ static const float *token_logits(const ingot_session *session) {
   return ingot_runner_logits(session->runner) + row * session->pack->info.vocabulary_size;
 }
 
-static void add_logprobs(ingot_session *session) {
+static void add_logprobs(ingot_session *session, const float *logits) {
   Reply *reply = &session->reply;
-  Softmax softmax = ingot_softmax(token_logits(session), session->pack->info.vocabulary_size);
-  reply->event.logprob = ingot_logprob_of(&softmax, reply->event.token);
+  Softmax softmax = ingot_softmax(logits, session->pack->info.vocabulary_size, 1);
+  reply->event.logprob = (float)ingot_logprob_of(&softmax, reply->event.token);
   reply->event.top_logprobs = reply->top_logprobs;
   reply->event.top_logprob_count =
       ingot_top_logprobs(&softmax, session->sampler.unused, reply->top_logprobs, reply->top_logprob_count);
+}
+
+static ingot_status deliver_prompt_token(ingot_session *session, ingot_error *error) {
+  Reply *reply = &session->reply;
+  uint32_t position = reply->next_scored++ - 1;
+  size_t row = position - reply->scored_from;
+  reply->event.type = INGOT_EVENT_PROMPT_TOKEN;
+  reply->event.token = session->tokens[position + 1];
+  add_logprobs(session, ingot_runner_logits(session->runner) + row * session->pack->info.vocabulary_size);
+  if (isfinite(reply->event.logprob)) return INGOT_OK;
+  return ingot_fail(error, INGOT_ERROR_NOT_FINITE, "the model's logits are not finite at position %u",
+                    position);
 }
 
 // SentencePiece's models write a space before every word, even one that opens a text. A reply that continues
@@ -232,7 +262,7 @@ static void deliver_token(ingot_session *session) {
   event->token = reply->unseen[reply->unseen_next++];
   event->prompt_done = event->prompt_count;
   if (reply->wants_logits) event->logits = token_logits(session);
-  if (reply->wants_logprobs) add_logprobs(session);
+  if (reply->wants_logprobs) add_logprobs(session, token_logits(session));
   reply->is_mask_due = reply->mask != NULL;
   session->cached = session->token_count;
   session->tokens[session->token_count++] = event->token;
@@ -265,6 +295,7 @@ static ingot_status next_event(ingot_session *session, bool wait, ingot_error *e
       deliver_end(session);
       return INGOT_OK;
     }
+    if (reply->next_scored <= reply->scored_to) return deliver_prompt_token(session, error);
     if (reply->unseen_next < reply->unseen_count) {
       deliver_token(session);
       return fetches_logits(reply) ? INGOT_OK : fill_queue(session, error);
@@ -282,6 +313,10 @@ static ingot_status next_event(ingot_session *session, bool wait, ingot_error *e
     ingot_speculation_note_run(session, &run);
     if (run.kind == RUN_DRAFT) TRY(ingot_speculation_continue(session, error));
     if (run.kind == RUN_ROUND) TRY(read_report(session, run.program, error));
+    if (run.kind == RUN_FEED && session->variant->programs[run.program].role == PACK_ROLE_SCORE) {
+      reply->scored_from = run.end - run.rows;
+      reply->scored_to = run.end;
+    }
     if (run.kind == RUN_FEED && reply->event.generated == 0) { // later ones are the drafter's catching up
       reply->event.type = INGOT_EVENT_PROMPT;
       reply->event.prompt_done = run.end;

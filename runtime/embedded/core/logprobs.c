@@ -1,6 +1,8 @@
 // The library does not link libm, so it has the little of exp and log that this needs.
 #include "runtime/embedded/core/logprobs.h"
 
+#include <float.h>
+
 #define LN_2 0.6931471805599453
 #define NEGLIGIBLE (-28.0F) // a million such terms add under 1e-6 to a sum that is at least 1
 
@@ -25,14 +27,17 @@ static double log_of(double x) {
   return halvings * LN_2 + 2 * z * sum;
 }
 
-Softmax ingot_softmax(const float *logits, uint32_t count) {
-  float highest = logits[0];
+Softmax ingot_softmax(const float *logits, uint32_t count, double temperature) {
+  Softmax softmax = {logits, count, .scale = 1 / (temperature > DBL_MIN ? temperature : DBL_MIN)};
   for (uint32_t i = 1; i < count; i++)
-    if (logits[i] > highest) highest = logits[i];
+    if (logits[i] > logits[softmax.best]) softmax.best = i;
   double sum = 0;
-  for (uint32_t i = 0; i < count; i++)
-    if (logits[i] - highest > NEGLIGIBLE) sum += exp_of(logits[i] - highest);
-  return (Softmax){logits, count, highest, (float)log_of(sum)};
+  for (uint32_t i = 0; i < count; i++) {
+    double gap = ingot_logprob_of(&softmax, i);
+    if (gap > NEGLIGIBLE) sum += exp_of((float)gap);
+  }
+  softmax.log_sum = log_of(sum);
+  return softmax;
 }
 
 uint32_t ingot_top_logprobs(const Softmax *softmax, const uint32_t *skipped, ingot_logprob *top,
@@ -45,7 +50,7 @@ uint32_t ingot_top_logprobs(const Softmax *softmax, const uint32_t *skipped, ing
     if (found < wanted) found++;
     uint32_t place = found - 1;
     for (; place && logits[token] > logits[top[place - 1].token]; place--) top[place] = top[place - 1];
-    top[place] = (ingot_logprob){token, ingot_logprob_of(softmax, token)};
+    top[place] = (ingot_logprob){token, (float)ingot_logprob_of(softmax, token)};
   }
   return found;
 }

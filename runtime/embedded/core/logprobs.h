@@ -5,14 +5,15 @@
 
 typedef struct {
   const float *logits;
-  uint32_t count;
-  float highest, log_sum; // the sum is of exp(logit - highest)
+  uint32_t count, best;  // `best` is the first of equals
+  double scale, log_sum; // the sum is of exp((logit - the best's) * scale)
 } Softmax;
 
-Softmax ingot_softmax(const float *logits, uint32_t count);
+Softmax ingot_softmax(const float *logits, uint32_t count, double temperature);
 
-static inline float ingot_logprob_of(const Softmax *softmax, uint32_t token) {
-  return softmax->logits[token] - softmax->highest - softmax->log_sum;
+static inline double ingot_logprob_of(const Softmax *softmax, uint32_t token) {
+  return ((double)softmax->logits[token] - softmax->logits[softmax->best]) * softmax->scale -
+         softmax->log_sum;
 }
 
 // Stores the likeliest `wanted` tokens whose bits in `skipped` are clear, and returns how many there were.

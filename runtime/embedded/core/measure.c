@@ -31,7 +31,7 @@ ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens,
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "variant %s cannot score", session->variant->info.name);
   uint32_t first = (uint32_t)(count - rows);
   ingot_session_end_reply(session);
-  ingot_session_set_tokens(session, tokens, (uint32_t)count, first);
+  ingot_session_set_tokens(session, tokens, (uint32_t)count, first, 0);
 
   size_t vocabulary = session->pack->info.vocabulary_size;
   while (session->cached < count) {

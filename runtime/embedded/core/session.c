@@ -102,7 +102,7 @@ void ingot_session_end_reply(ingot_session *session) {
 
 void ingot_session_reset(ingot_session *session) {
   ingot_session_end_reply(session);
-  ingot_session_set_tokens(session, NULL, 0, 0);
+  ingot_session_set_tokens(session, NULL, 0, 0, 0);
 }
 
 ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
@@ -121,7 +121,9 @@ ingot_status ingot_session_check_tokens(const ingot_session *session, const uint
 }
 
 void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, uint32_t count,
-                              uint32_t reusable) {
+                              uint32_t reusable, uint64_t scope) {
+  if (scope != session->cache_scope) reusable = 0;
+  session->cache_scope = scope;
   uint32_t common = 0;
   while (common < LESSER(reusable, session->cached) && session->tokens[common] == tokens[common]) common++;
   if (common < session->cached && !session->model->can_rewind) session->needs_zeroing = true;

@@ -41,7 +41,9 @@ typedef struct {
   size_t stop_token_count, stop_token_capacity;
   ingot_mask_function *mask;
   void *mask_user;
-  bool is_mask_due; // `mask` has not been asked about the next token
+  bool is_mask_due;     // `mask` has not been asked about the next token
+  uint32_t next_scored; // the prompt's next token whose logprob is due, or else the prompt's length
+  uint32_t scored_from, scored_to; // the positions whose logits the last score left
   uint32_t top_logprob_count;
   ingot_logprob top_logprobs[INGOT_MAX_TOP_LOGPROBS];
   ingot_finish_reason finish_reason;
@@ -59,7 +61,8 @@ struct ingot_session {
   // The state holds, or will when the queue is done, the first `cached` of these; the rest are still to come.
   uint32_t *tokens;
   uint32_t cached, token_count;
-  bool needs_zeroing; // the buffers' contents cannot be built on
+  uint64_t cache_scope; // of the request that they came from
+  bool needs_zeroing;   // the buffers' contents cannot be built on
 
   Run queue[RUNNER_QUEUE_LIMIT]; // oldest first
   uint32_t queued;
@@ -85,9 +88,9 @@ void ingot_session_end_reply(ingot_session *session);
 ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
                                         ingot_error *error);
 
-// Makes these the tokens to come, keeping at most `reusable` of those that are cached.
+// Makes these the tokens to come, keeping at most `reusable` of those that are cached in this scope.
 void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, uint32_t count,
-                              uint32_t reusable);
+                              uint32_t reusable, uint64_t scope);
 
 // The first program of the role that holds `rows` at `position`, or else the one that holds the most.
 ingot_status ingot_session_find_program(const ingot_session *session, PackRole role, uint32_t rows,

@@ -63,8 +63,10 @@ export class Core {
   call(name, ...parameters) {
     this.#open = [{}];
     const status = this.#exports[name](...parameters);
-    if (status) throw new IngotError(CODES[status] ?? "device", this.#string(this.#exports.error_message()));
-    return this.#open[0];
+    const [result] = this.#open;
+    if (!status) return result;
+    const message = this.#string(this.#exports.error_message());
+    throw new IngotError(CODES[status] ?? "device", message, { param: result.param });
   }
 
   /**

@@ -2,10 +2,8 @@
 import { Completion } from "./completion.js";
 import { IngotError, checkOptions, unlessAborted } from "./errors.js";
 import { load } from "./load.js";
-import { CHAT, TEXT } from "./shapes.js";
 /** @import { EngineOptions, RequestOptions } from "./ingot.js" */
 /** @import { Loaded } from "./load.js" */
-/** @import { Shape } from "./shapes.js" */
 
 /**
  * Chunks are kept until they are read, so a stream that is dropped half-way cannot hold up the engine.
@@ -53,17 +51,17 @@ class Engine {
   constructor(loaded) {
     this.#loaded = loaded;
     this.info = loaded.info;
-    this.chat = { completions: { create: this.#complete.bind(this, CHAT) } };
-    this.completions = { create: this.#complete.bind(this, TEXT) };
+    this.chat = { completions: { create: this.#complete.bind(this, false) } };
+    this.completions = { create: this.#complete.bind(this, true) };
   }
 
-  /** @param {Shape} shape @param {object} request @param {RequestOptions} [options] */
-  async #complete(shape, request, options = {}) {
+  /** @param {boolean} isRaw @param {object} request @param {RequestOptions} [options] */
+  async #complete(isRaw, request, options = {}) {
     checkOptions(options, ["signal", "onLogits"]);
     const { signal = new AbortController().signal } = options;
     signal.throwIfAborted();
     if (!this.#loaded) throw new IngotError("unloaded", "the engine has been unloaded");
-    const completion = new Completion(this.#loaded, shape, request, options);
+    const completion = new Completion(this.#loaded, isRaw, request, options);
     const cancel = () => completion.cancel();
 
     const run = (/** @type {(chunk: object) => void} */ emit) => {
@@ -76,7 +74,7 @@ class Engine {
       });
       return unlessAborted(response, signal);
     };
-    return completion.order.stream ? openStream(run, cancel) : run(() => {});
+    return completion.streams ? openStream(run, cancel) : run(() => {});
   }
 
   interrupt() {

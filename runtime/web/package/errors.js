@@ -4,12 +4,13 @@ export class IngotError extends Error {
   /**
    * @param {ErrorCode} code
    * @param {string} message
-   * @param {ErrorOptions} [options]
+   * @param {ErrorOptions & {param?: string}} [options]
    */
   constructor(code, message, options) {
     super(message, options);
     this.name = "IngotError";
     this.code = code;
+    this.param = options?.param ?? null;
   }
 }
 

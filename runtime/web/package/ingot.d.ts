@@ -117,6 +117,8 @@ export type ErrorCode =
 
 export class IngotError extends Error {
   readonly code: ErrorCode;
+  /** The request's key that is at fault. */
+  readonly param: string | null;
 }
 
 // Requests. docs/requests.md explains the keys.
@@ -126,6 +128,8 @@ type Optional<T> = { [Key in keyof T]?: T[Key] | null };
 export type CommonKeys = Optional<{
   model: string;
   user: string;
+  prompt_cache_key: string;
+  cache_salt: string;
   stream: boolean;
   stream_options: { include_usage?: boolean };
   return_progress: boolean;
@@ -133,6 +137,7 @@ export type CommonKeys = Optional<{
   seed: number;
   max_tokens: number;
   max_completion_tokens: number;
+  min_tokens: number;
   temperature: number;
   top_p: number;
   top_k: number;
@@ -143,6 +148,9 @@ export type CommonKeys = Optional<{
   logit_bias: Record<string, number>;
   stop: string | string[];
   stop_token_ids: number[];
+  allowed_token_ids: number[];
+  include_stop_str_in_output: boolean;
+  skip_special_tokens: boolean;
   ignore_eos: boolean;
   response_format: ResponseFormat;
   choices: string[];
@@ -154,30 +162,43 @@ export type ChatKeys = CommonKeys &
     top_logprobs: number;
     enable_thinking: boolean;
     thinking_budget: number;
+    reasoning_effort: "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+    include_reasoning: boolean;
     tools: Tool[];
-    tool_choice: "auto" | "none" | "required" | { type: "function"; function: { name: string } };
+    tool_choice: ToolChoice;
     parallel_tool_calls: boolean;
     documents: object[];
     add_generation_prompt: boolean;
+    continue_final_message: boolean | "content" | "reasoning_content";
     chat_template_kwargs: Record<string, unknown>;
   }>;
 
 export type ChatRequest = ChatKeys & { messages: Message[]; extra_body?: ChatKeys };
 export type TextRequest = CommonKeys & {
-  prompt: string | number[];
+  prompt: string | number[] | string[] | number[][];
+  echo?: boolean;
   logprobs?: number;
   extra_body?: CommonKeys;
 };
 
 export type ResponseFormat =
   | { type: "text" }
-  | { type: "json_object"; schema?: string }
-  | { type: "json_schema"; json_schema: { schema: object; name?: string; strict?: boolean } };
+  | { type: "json_object"; schema?: string | object }
+  | { type: "json_schema"; json_schema: { schema?: object; name?: string; strict?: boolean } };
 
 export interface Tool {
   type: "function";
   function: { name: string; description?: string; parameters?: object; strict?: boolean };
 }
+
+type NamedTool = { type: "function"; function: { name: string } };
+
+export type ToolChoice =
+  | "auto"
+  | "none"
+  | "required"
+  | NamedTool
+  | { type: "allowed_tools"; allowed_tools: { mode: "auto" | "required"; tools: NamedTool[] } };
 
 export interface ToolCall {
   id: string;
@@ -284,8 +305,9 @@ interface TextChoice {
   text: string;
   logprobs: {
     tokens: string[];
-    token_logprobs: number[];
-    top_logprobs: Record<string, number>[];
+    /** Both are null for the first token of an echoed prompt. */
+    token_logprobs: (number | null)[];
+    top_logprobs: (Record<string, number> | null)[];
     text_offset: number[];
   } | null;
 }

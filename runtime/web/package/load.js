@@ -100,8 +100,9 @@ async function fill({ manifest, source, progress, signal }, model) {
   await unlessAborted(runner.selfTest(), stop);
   const pieces = manifest.pieces.filter(({ offset, size }) => model.overlaps(offset, size).length);
   progress.expect(pieces);
+  const programs = model.variant.programs.filter(({ isScore }) => !isScore);
   await together(stop, [
-    (either) => unlessAborted(model.prepare(model.variant.programs), either),
+    (either) => unlessAborted(model.prepare(programs), either),
     async (either) => {
       await source.each(pieces, either, ({ offset }, bytes) => model.upload(offset, bytes));
       progress.report("compile");

@@ -1,4 +1,4 @@
-// What the wasm module's exports return. describe.c and reply.c build these; their flags are 0 or not.
+// What the wasm module's exports return. describe.c and completion.c build these; their flags are 0 or not.
 
 export interface Pack {
   name: string;
@@ -31,6 +31,8 @@ export interface Step {
 export interface Program {
   name: string;
   steps: Step[];
+  /** Few requests need it, so it is compiled when one does. */
+  isScore: number;
   /** Only a self-test has it. */
   expected?: Uint8Array;
 }
@@ -52,60 +54,31 @@ export interface Variant {
   logits: Field;
 }
 
-export interface Logprob {
+export interface CompletionEvent {
+  isPending: number;
+  isDone: number;
+  /** A chunk, the response, or empty. */
+  json: string;
+  /** Both come with a token, if its logits were asked for. */
   token: number;
-  logprob: number;
-}
-
-export interface Token extends Logprob {
-  top: Logprob[];
   logits?: Uint8Array;
 }
-
-export interface Outcome {
-  reason: import("./ingot.js").FinishReason;
-  content: string;
-  reasoning: string;
-  calls: { id: string; name: string; arguments: string }[];
-  prompt: number;
-  cached: number;
-  generated: number;
-  reasoningTokens: number;
-  drafted: number;
-  accepted: number;
-  passes: number;
-}
-
-export type Addition =
-  | { type: "reasoning" | "content"; text: string }
-  | { type: "call"; text: string; index: number; id: string }
-  | { type: "arguments"; text: string; index: number };
-
-export type ReplyEvent =
-  | { type: "pending" }
-  | { type: "other" }
-  | { type: "prompt"; total: number; cache: number; processed: number }
-  | ({ type: "token" } & Token)
-  | Addition
-  | ({ type: "done" } & Outcome);
 
 /** Each export's arguments and result. */
 export interface Exports {
   open_pack(size: number): void;
   describe_pack(): Pack;
   describe_variant(index: number, context: number, speculation: number): Variant;
-  describe_token(token: number): { bytes: Uint8Array };
   start_session(variant: number, context: number, speculation: number, isOnCpu: boolean): void;
-  create_reply(
+  create_completion(
     json: number,
     size: number,
     isRaw: boolean,
     wantsLogits: boolean,
     seed: number,
-    localSeconds: number,
-  ): { reply: number; n: number };
-  start_reply(reply: number, index: number): void;
-  poll_reply(reply: number): ReplyEvent;
-  free_reply(reply: number): void;
-  cancel(): void;
+    created: number,
+    zone: number,
+  ): { completion: number };
+  poll_completion(completion: number, isCancelled: boolean): CompletionEvent;
+  free_completion(completion: number): void;
 }

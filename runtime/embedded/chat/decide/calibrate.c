@@ -1,8 +1,10 @@
 // Fits the temperature of decisions to labelled rows.
 #include "ingot_decide.h"
 
-#include "runtime/embedded/chat/decide/softmax.h"
+#include "runtime/embedded/core/logprobs.h"
 #include "runtime/embedded/core/support.h"
+
+#include <math.h>
 
 // The temperatures tried are exp(step / STEPS_PER_E).
 enum { FIRST_STEP = -60, LAST_STEP = 99, STEPS_PER_E = 40, BINS = 10 };
@@ -15,12 +17,12 @@ static Quality measure(const ingot_labelled_row *rows, size_t count, double temp
   Quality sum = {0};
   double excess[BINS] = {0}; // of confidence over right answers
   for (size_t i = 0; i < count; i++) {
-    Softmax softmax = softmax_of(rows[i].logits, rows[i].option_count, temperature);
-    double confidence = softmax_probability(&softmax, softmax.best);
+    Softmax softmax = ingot_softmax(rows[i].logits, (uint32_t)rows[i].option_count, temperature);
+    double confidence = exp(ingot_logprob_of(&softmax, softmax.best));
     bool is_right = softmax.best == rows[i].label;
     excess[LESSER((int)(confidence * BINS), BINS - 1)] += confidence - is_right;
     sum.accuracy += is_right;
-    sum.nll -= softmax_log_probability(&softmax, rows[i].label);
+    sum.nll -= ingot_logprob_of(&softmax, (uint32_t)rows[i].label);
   }
   for (int bin = 0; bin < BINS; bin++) sum.ece += fabs(excess[bin]);
   return (Quality){sum.accuracy / (double)count, sum.nll / (double)count, sum.ece / (double)count};

@@ -1,7 +1,9 @@
 // Reads a question's prompt, and turns the logits of its labels into a decision.
 #include "runtime/embedded/chat/decide/question.h"
-#include "runtime/embedded/chat/decide/softmax.h"
+#include "runtime/embedded/core/logprobs.h"
 #include "runtime/embedded/core/support.h"
+
+#include <math.h>
 
 typedef struct {
   ingot_decision public;
@@ -28,16 +30,16 @@ static ingot_status check_question(const ingot_question *question, ingot_error *
 static void weigh_options(Decision *decision, const float *row) {
   ingot_decision *result = &decision->public;
   size_t count = decision->question.option_count;
-  Softmax vocabulary = softmax_of(row, ingot_pack_describe(decision->pack)->vocabulary_size, 1);
+  Softmax vocabulary = ingot_softmax(row, ingot_pack_describe(decision->pack)->vocabulary_size, 1);
   for (size_t i = 0; i < count; i++) {
     decision->logits[i] = row[decision->labels[i].token];
-    result->coverage += softmax_probability(&vocabulary, decision->labels[i].token);
+    result->coverage += exp(ingot_logprob_of(&vocabulary, decision->labels[i].token));
   }
 
   double temperature = decision->question.temperature, entropy = 0;
-  Softmax options = softmax_of(decision->logits, count, temperature > 0 ? temperature : 1);
+  Softmax options = ingot_softmax(decision->logits, (uint32_t)count, temperature > 0 ? temperature : 1);
   for (size_t i = 0; i < count; i++) {
-    double p = decision->probabilities[i] = softmax_probability(&options, i);
+    double p = decision->probabilities[i] = exp(ingot_logprob_of(&options, (uint32_t)i));
     result->score += (double)i * p;
     if (p > 0) entropy -= p * log(p);
   }

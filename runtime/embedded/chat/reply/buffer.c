@@ -16,12 +16,16 @@ void buffer_add(Vm *vm, Buffer *buffer, const char *bytes, size_t size) {
 
 void buffer_add_text(Vm *vm, Buffer *buffer, const char *text) { buffer_add(vm, buffer, text, strlen(text)); }
 
-static const char *json_of(Vm *vm, Value value, size_t *size) {
+Value json_string_of(Vm *vm, Value value) {
   JsonStyle style = {.item_separator = string_from_ascii(vm, ", "),
                      .key_separator = string_from_ascii(vm, ": ")};
   Writer out = {0};
   write_json(vm, &out, value, &style);
-  return string_to_utf8(vm, written_string(vm, &out), size);
+  return written_string(vm, &out);
+}
+
+static const char *json_of(Vm *vm, Value value, size_t *size) {
+  return string_to_utf8(vm, json_string_of(vm, value), size);
 }
 
 void buffer_add_json(Vm *vm, Buffer *buffer, Value value) {

@@ -22,6 +22,9 @@ void buffer_add_escaped(Vm *vm, Buffer *buffer, const char *bytes, size_t size);
 // The three texts, one after another.
 const char *join_texts(Vm *vm, const char *first, const char *second, const char *third);
 
+// The value's JSON, whose characters keep their origin.
+Value json_string_of(Vm *vm, Value value);
+
 // Undefined if the text is not JSON.
 Value parse_json(Vm *vm, const char *text, size_t size);
 

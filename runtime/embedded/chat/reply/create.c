@@ -1,11 +1,11 @@
 // From a request to a reply that is ready to start.
-#include "runtime/embedded/chat/prompt.h"
+#include "runtime/embedded/chat/prompt/prompt.h"
+#include "runtime/embedded/chat/prompt/trust.h"
 #include "runtime/embedded/chat/reply/reply.h"
 #include "runtime/embedded/core/support.h"
 
-// Templates drop the roles that they do not know, and few know "developer".
 void check_roles(Vm *vm, Value messages) {
-  static const char ROLES[][10] = {"system", "developer", "user", "assistant", "tool"};
+  static const char ROLES[][10] = {"system", "developer", "user", "assistant", "tool", "function"};
   for (uint32_t i = 0; i < messages.count && !vm->status; i++) {
     Value role = member(messages.items[i], "role");
     size_t known = 0;
@@ -21,7 +21,8 @@ void check_roles(Vm *vm, Value messages) {
 
 static bool needs_steering(const ingot_reply *reply) {
   const Settings *settings = &reply->settings;
-  return reply->answer.grammar || (*settings->syntax.open_tag && settings->thinking_budget != NO_BUDGET);
+  return reply->answer.grammar || settings->min_tokens ||
+         (*settings->syntax.open_tag && settings->thinking_budget != NO_BUDGET);
 }
 
 ingot_status reply_open(const ingot_pack *pack, const ingot_chat_request *request,
@@ -42,13 +43,13 @@ ingot_status reply_open(const ingot_pack *pack, const ingot_chat_request *reques
   made->pack = pack;
   made->vm = vm_start(&own, allocator, &made->error);
   Vm *vm = &made->vm;
-  Value body = request_body(vm, &own);
-  settings_read(vm, pack, body, &own_options, &made->settings);
+  settings_read(vm, pack, request_body(vm, &own), &own_options, &made->settings);
   if (!own_options.raw)
-    made->messages = request_messages(vm, &own, body);
+    made->messages = request_messages(vm, &own, made->settings.body);
   else if (own.message_count)
     vm_reject(vm, "a raw reply takes no messages");
   check_roles(vm, made->messages);
+  blame(vm, has_format(&made->settings) ? "response_format" : "tools");
   answer_grammar_build(vm, pack, &made->settings, &made->answer);
   if (needs_steering(made) && made->settings.sampling.mask)
     vm_reject(vm, "the defaults have a mask, but the request needs one of its own");
@@ -67,6 +68,15 @@ static bool ends_with_tag(const ingot_prompt *prompt, const char *tag) {
   return tag_size && size >= tag_size && memcmp(text + size - tag_size, tag, tag_size) == 0;
 }
 
+// Where a reply begins that goes on with the last message, if that decides it.
+static Place place_in_message(Vm *vm, const Settings *settings, Value message, Place otherwise) {
+  if (strcmp(settings->continued, "content") != 0) return IN_REASONING;
+  Value content = member(message, "content");
+  ReasoningTags tags = find_reasoning_tags(vm, &settings->syntax, content);
+  if (tags.open >= 0 && tags.close < 0) return IN_REASONING;
+  return content.count ? IN_CONTENT : otherwise;
+}
+
 size_t reply_render(ingot_reply *reply, Value messages) {
   Settings *settings = &reply->settings;
   ingot_prompt_free(reply->prompt);
@@ -75,6 +85,9 @@ size_t reply_render(ingot_reply *reply, Value messages) {
   settings->sampling.prompt = ingot_prompt_tokens(reply->prompt, &settings->sampling.prompt_count);
   reply->first_place = ends_with_tag(reply->prompt, settings->syntax.open_tag) ? IN_REASONING : AT_START;
   if (ends_with_tag(reply->prompt, settings->syntax.close_tag)) reply->first_place = IN_CONTENT;
+  if (settings->continued)
+    reply->first_place =
+        place_in_message(&reply->vm, settings, messages.items[messages.count - 1], reply->first_place);
   return settings->sampling.prompt_count;
 }
 
@@ -95,6 +108,7 @@ ingot_status reply_seal(ingot_reply **reply, ingot_error *error) {
 ingot_status ingot_reply_create(const ingot_pack *pack, const ingot_chat_request *request,
                                 const ingot_reply_options *options, ingot_reply **reply, ingot_error *error) {
   TRY(reply_open(pack, request, options, reply, error));
+  if ((*reply)->settings.prompt_count > 1) vm_reject(&(*reply)->vm, "a reply takes one \"prompt\"");
   if (is_given((*reply)->messages)) reply_render(*reply, (*reply)->messages);
   return reply_seal(reply, error);
 }

@@ -135,11 +135,13 @@ static bool step_reasoning(Parser *parser) {
   return true;
 }
 
-static Match match_stop(const Parser *parser, uint32_t at) {
+// `*end` is set to the end of the stop string.
+static Match match_stop(const Parser *parser, uint32_t at, uint32_t *end) {
   const TextList *stops = &parser->settings->stops;
   Match best = MATCH_NO;
-  for (uint32_t i = 0; i < stops->count && best != MATCH_YES; i++) {
-    Match match = match_exact(parser, &at, stops->items[i]);
+  for (uint32_t i = 0; i < stops->count && best != MATCH_YES && !parser->is_too_short; i++) {
+    *end = at;
+    Match match = match_exact(parser, end, stops->items[i]);
     best = GREATER(best, match);
   }
   return best;
@@ -165,7 +167,7 @@ static bool step_content(Parser *parser) {
   uint32_t at = parser->at, end = at;
   Match stop = MATCH_NO, call = MATCH_NO;
   for (; at < parser->text.size; at++) {
-    stop = match_stop(parser, at);
+    stop = match_stop(parser, at, &end);
     if (!stop) call = match_call(parser, at, &end);
     if (stop || call) break;
   }
@@ -174,6 +176,7 @@ static bool step_content(Parser *parser) {
     return pass_on_content(parser, at);
   }
   if (stop == MATCH_YES) parser->place = STOPPED;
+  if (stop == MATCH_YES && parser->settings->keeps_stop) return pass_on_content(parser, end);
   if (call != MATCH_YES) return false;
   enter_call(parser, at, end);
   return true;

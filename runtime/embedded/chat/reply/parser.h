@@ -56,6 +56,7 @@ typedef struct {
   Buffer text;
   uint32_t at;          // what comes before this has been dealt with
   uint32_t blank_run;   // bytes at the end that came in pieces of nothing but blanks
+  bool is_too_short;    // for a stop string to count
   bool is_over, is_cut; // no more text will come; and it is not the model that ended it
 
   Buffer reasoning, content;

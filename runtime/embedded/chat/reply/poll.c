@@ -57,6 +57,7 @@ static void take_event(ingot_reply *reply, const ingot_event *source) {
   reply->info.accepted = source->accepted;
   reply->info.passes = source->passes;
   if (parser->place == IN_REASONING) reply->info.reasoning_tokens = source->generated;
+  parser->is_too_short = source->generated <= reply->settings.min_tokens;
   parser_add(parser, source->text, size_to_parse(reply, source));
   if (source->type == INGOT_EVENT_DONE) {
     reply->ending = reply->steering.has_stopped ? INGOT_FINISH_STOP : source->finish_reason;
@@ -64,6 +65,9 @@ static void take_event(ingot_reply *reply, const ingot_event *source) {
     parser->is_cut = reply->ending != INGOT_FINISH_STOP;
   } else if (source->type == INGOT_EVENT_TOKEN || source->type == INGOT_EVENT_PROMPT) {
     reply->event.type = source->type == INGOT_EVENT_TOKEN ? INGOT_REPLY_TOKEN : INGOT_REPLY_PROMPT;
+    reply->event.source = source;
+  } else if (source->type == INGOT_EVENT_PROMPT_TOKEN) {
+    reply->event.type = INGOT_REPLY_PROMPT_TOKEN;
     reply->event.source = source;
   }
 }

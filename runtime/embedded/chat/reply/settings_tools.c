@@ -30,7 +30,7 @@ static Tool *find_tool(const Settings *settings, const char *name) {
 }
 
 static void read_list(Vm *vm, Settings *settings) {
-  Value list = typed_member(vm, settings->body, "tools", VALUE_LIST);
+  Value list = typed_key(vm, settings->body, "tools", VALUE_LIST);
   if (list.count > MOST_TOOLS) vm_reject(vm, "there may be %d tools at most", MOST_TOOLS);
   settings->tools = vm_allocate(vm, list.count, sizeof *settings->tools);
   for (uint32_t i = 0; i < list.count && !vm->status; i++) {
@@ -41,10 +41,9 @@ static void read_list(Vm *vm, Settings *settings) {
 }
 
 static void read_choice(Vm *vm, Settings *settings) {
-  Value choice = member(settings->body, "tool_choice"), name = member(member(choice, "function"), "name");
-  if (string_is(choice, "none")) {
-    settings->tool_count = 0;
-  } else if (string_is(choice, "required")) {
+  Value choice = read_key(vm, settings->body, "tool_choice"),
+        name = member(member(choice, "function"), "name");
+  if (string_is(choice, "required")) {
     settings->must_call = true;
     if (!settings->tool_count) vm_reject(vm, "\"tool_choice\" requires a call, but there are no \"tools\"");
   } else if (name.type == VALUE_STRING) {
@@ -54,19 +53,18 @@ static void read_choice(Vm *vm, Settings *settings) {
     settings->allows_many_calls = false;
     if (!settings->tools)
       vm_reject(vm, "\"tool_choice\" names \"%s\", which is not in \"tools\"", utf8_of(vm, name));
-  } else if (is_given(choice) && !string_is(choice, "auto")) {
+  } else if (is_given(choice) && !string_is(choice, "auto") && !string_is(choice, "none")) {
     vm_reject(vm,
               "the request's \"tool_choice\" must be \"none\", \"auto\", \"required\" or a named function");
   }
 }
 
 void settings_read_tools(Vm *vm, Settings *settings) {
-  Value parallel = typed_member(vm, settings->body, "parallel_tool_calls", VALUE_BOOLEAN);
-  settings->allows_many_calls = settings->syntax.has_separator && (!is_given(parallel) || parallel.integer);
+  settings->allows_many_calls =
+      flag_member(vm, settings->body, "parallel_tool_calls", true) && settings->syntax.has_separator;
   read_list(vm, settings);
   read_choice(vm, settings);
-  if (!settings->tool_count)
-    put_member(vm, &settings->body, "tools", value_none()); // so the model is not tempted
+  blame(vm, "tools");
   if (settings->tool_count && !*settings->syntax.call_open)
     vm_fail(vm, INGOT_ERROR_UNSUPPORTED,
             "the pack declares no syntax for tool calls, so it cannot take \"tools\"; see its recipe's "

@@ -86,9 +86,7 @@ static ingot_status guess_after_drafts(const Steering *steering, ingot_mask *mas
   return grammar_mask_after(steering->answer->grammar, drafts, mask->draft_count, mask->allowed, error);
 }
 
-ingot_status steer(void *user, ingot_mask *mask, ingot_error *error) {
-  Steering *steering = user;
-  if (mask->draft_count) return guess_after_drafts(steering, mask, error);
+static ingot_status steer_next(Steering *steering, ingot_mask *mask, ingot_error *error) {
   const Parser *parser = steering->parser;
   const Settings *settings = parser->settings;
   bool is_reasoning = parser->place == IN_REASONING;
@@ -104,5 +102,12 @@ ingot_status steer(void *user, ingot_mask *mask, ingot_error *error) {
     return steer_answer(steering, mask, error);
   else if (is_constrained(settings))
     ban_stop_tokens(steering, mask);
+  return INGOT_OK;
+}
+
+ingot_status steer(void *user, ingot_mask *mask, ingot_error *error) {
+  Steering *steering = user;
+  TRY(mask->draft_count ? guess_after_drafts(steering, mask, error) : steer_next(steering, mask, error));
+  if (!mask->applies && mask->count < steering->parser->settings->min_tokens) ban_stop_tokens(steering, mask);
   return INGOT_OK;
 }

@@ -95,7 +95,7 @@ bool vm_spend(Vm *vm, uint64_t steps) {
 }
 
 bool vm_descend(Vm *vm, unsigned depth) {
-  if (depth > VM_MAX_DEPTH) vm_reject(vm, "values are nested more than %d deep", VM_MAX_DEPTH);
+  if (depth > VM_MAX_DEPTH) vm_reject(vm, "values are nested past a depth of %d", VM_MAX_DEPTH);
   return vm_spend(vm, 1);
 }
 

@@ -11,7 +11,7 @@
 
 enum { VM_MAX_DEPTH = 100 }; // of nested values, and of calls
 
-// A code point. CHAR_PLAIN is set in those that a user or a tool wrote, and travels with them.
+// A code point. CHAR_PLAIN is set in those that must stay text, and travels with them.
 typedef uint32_t Char;
 enum { CHAR_PLAIN = 1 << 30 };
 
@@ -42,7 +42,8 @@ typedef struct {
 
   ingot_status status;
   ingot_error *error;
-  unsigned line; // that is running, or 0
+  unsigned line;   // that is running, or 0
+  const char *key; // of the request, that is being read or that failed; or NULL
 } Vm;
 
 // The budgets grow with the size of the request.

@@ -1,5 +1,11 @@
-#include "runtime/embedded/chat/prompt.h"
+#include "runtime/embedded/chat/prompt/prompt.h"
 
+#include "runtime/embedded/chat/prompt/continuation.h"
+#include "runtime/embedded/chat/prompt/dialect.h"
+#include "runtime/embedded/chat/prompt/gaps.h"
+#include "runtime/embedded/chat/prompt/trust.h"
+#include "runtime/embedded/chat/request/keys.h"
+#include "runtime/embedded/chat/request/synonyms.h"
 #include "runtime/embedded/chat/template/interpreter.h"
 #include "runtime/embedded/chat/template/request.h"
 #include "runtime/embedded/chat/template/text.h"
@@ -71,17 +77,29 @@ ingot_status chat_request_adopt(ingot_chat_request *request, const ingot_chat_re
   return INGOT_OK;
 }
 
+static Value render_text(Vm *vm, const ingot_pack *pack, Template template, Value body, Value messages) {
+  Syntax syntax = {0};
+  syntax_read(vm, pack, &syntax);
+  const char *continued = continued_field(vm, body);
+  Value variables = request_variables_from(vm, body, messages);
+  trust_adjust(vm, pack, template, &syntax, variables);
+  Survey survey = dialect_choose(vm, template, &variables);
+  variables = gaps_fill(vm, &syntax, variables, &survey);
+  return continued ? continuation_render(vm, template, variables, continued)
+                   : template_run(vm, template.section, template.size, variables);
+}
+
 ingot_prompt *prompt_render(Vm *parent, const ingot_pack *pack, Value body, Value messages) {
-  const void *section = NULL;
-  size_t size = 0;
-  if (ingot_pack_section(pack, "TMPL", &section, &size, NULL) || !size)
+  Template template = {0};
+  blame(parent, "messages");
+  if (ingot_pack_section(pack, "TMPL", &template.section, &template.size, NULL) || !template.size)
     vm_fail(parent, INGOT_ERROR_UNSUPPORTED, "the pack has no chat template");
   if (parent->status) return NULL;
 
   Vm vm = vm_fork(parent);
   ingot_prompt *prompt = NULL;
-  Value output = template_run(&vm, section, size, request_variables_from(&vm, body, messages));
-  vm.status = make_prompt(&vm, pack, output, &prompt);
+  vm.status = make_prompt(&vm, pack, render_text(&vm, pack, template, body, messages), &prompt);
+  blame(parent, vm.key);
   vm_join(parent, &vm);
   return prompt;
 }
@@ -96,7 +114,9 @@ ingot_status ingot_chat_render(const ingot_pack *pack, const ingot_chat_request 
   if (status) return status;
 
   Vm vm = vm_start(&own, ingot_pack_describe(pack)->allocator, error);
-  Value body = request_body(&vm, &own);
+  Value body = keys_flatten(&vm, request_body(&vm, &own));
+  keys_check_spelling(&vm, body, &(ingot_reply_options){0});
+  body = synonyms_resolve(&vm, body);
   *prompt = prompt_render(&vm, pack, body, request_messages(&vm, &own, body));
   vm_finish(&vm);
   return vm.status;

@@ -7,5 +7,5 @@
 ingot_status chat_request_adopt(ingot_chat_request *request, const ingot_chat_request *given,
                                 ingot_error *error);
 
-// NULL after a failure. It leaves no memory behind in `parent`.
+// The body's synonyms have been resolved. NULL after a failure. It leaves no memory behind in `parent`.
 ingot_prompt *prompt_render(Vm *parent, const ingot_pack *pack, Value body, Value messages);

@@ -1,0 +1,196 @@
+// A completion as a state machine. Each poll takes one step, which gives one chunk at most.
+#include "runtime/embedded/chat/completion/completion.h"
+
+#include "runtime/embedded/chat/request/synonyms.h"
+#include "runtime/embedded/core/support.h"
+
+#include <stdio.h>
+
+enum { MOST_LOGPROBS = 1 << 17 }; // that wait to be sent
+
+static ingot_error *cause_of(ingot_completion_error *error) {
+  if (error) *error->param = '\0';
+  return error ? &error->cause : NULL;
+}
+
+static void name_param(ingot_completion_error *error, const char *key) {
+  if (error && key) (void)snprintf(error->param, sizeof error->param, "%s", key);
+}
+
+// The keys that concern the response's form.
+static void read_form(Vm *vm, const Settings *settings, ingot_completion *c) {
+  Value body = settings->body, options = typed_key(vm, body, "stream_options", VALUE_DICT);
+  c->includes_usage = value_is_true(typed_member(vm, options, "include_usage", VALUE_BOOLEAN));
+  c->streams = flag_member(vm, body, "stream", false);
+  c->includes_usage &= c->streams;
+  c->reports_progress = flag_member(vm, body, "return_progress", false);
+  if (c->reports_progress && !c->streams) vm_reject(vm, "\"return_progress\" needs \"stream\"");
+  c->shows_reasoning = flag_member(vm, body, "include_reasoning", true);
+  c->spells_ids = flag_member(vm, body, "return_tokens_as_token_ids", false);
+  c->has_functions = value_is_true(member(body, "functions"));
+  c->is_raw = settings->prompts != NULL;
+  c->choice_count = settings->n * (c->is_raw ? settings->prompt_count : 1);
+}
+
+ingot_status ingot_completion_create(const ingot_pack *pack, const ingot_chat_request *request,
+                                     const ingot_completion_options *options, ingot_completion **completion,
+                                     ingot_completion_error *error) {
+  ingot_error *cause = cause_of(error);
+  if (!completion) return ingot_fail(cause, INGOT_ERROR_ARGUMENT, "an argument is NULL");
+  *completion = NULL;
+  ingot_completion_options own = {0};
+  TRY(ingot_adopt(&own, sizeof own, options, cause));
+  ingot_completion made = {.clock = own.clock, .arrival = own.arrival};
+  TRY(reply_open(pack, request, own.reply, &made.reply, cause));
+  ingot_reply *reply = made.reply;
+  read_form(&reply->vm, &reply->settings, &made);
+  if (is_given(reply->messages)) reply_render(reply, reply->messages);
+  if (reply->vm.status) name_param(error, synonym_used(reply->settings.given, reply->vm.key));
+  TRY(reply_seal(&made.reply, cause));
+
+  ingot_completion *c = ingot_allocate(&reply->vm.allocator, 1, sizeof *c);
+  if (!c) {
+    ingot_reply_free(reply);
+    return out_of_memory(cause);
+  }
+  *c = made;
+  c->vm = vm_start(&(ingot_chat_request){0}, reply->vm.allocator, &c->error);
+  vm_allow(&c->vm, UINT32_MAX); // the limits on choices and logprobs bound the output
+  shape_head(c, &own);
+  *completion = c;
+  return INGOT_OK;
+}
+
+void ingot_completion_free(ingot_completion *completion) {
+  if (!completion) return;
+  ingot_allocator allocator = completion->vm.allocator;
+  ingot_reply_free(completion->reply);
+  vm_finish(&completion->vm);
+  ingot_release(&allocator, completion);
+}
+
+void ingot_completion_cancel(ingot_completion *completion) { completion->is_cancelled = true; }
+
+static double now(const ingot_completion *c) { return c->clock ? c->clock() : c->arrival; }
+
+static void begin_echo(ingot_completion *c, const RawPrompt *prompt) {
+  size_t size = 0;
+  if (is_given(prompt->text)) {
+    Vm scratch = vm_fork(&c->vm);
+    const char *text = string_to_utf8(&scratch, prompt->text, &size);
+    buffer_add(&c->vm, &c->echo, text, size);
+    vm_join(&c->vm, &scratch);
+  }
+  for (size_t i = 0; !is_given(prompt->text) && i < prompt->count; i++) {
+    const char *bytes = ingot_token_bytes(c->reply->pack, prompt->tokens[i], &size);
+    if (size) buffer_add(&c->vm, &c->echo, bytes, size);
+  }
+  c->prefix_left = (uint32_t)prompt->prefix_count;
+  if (c->reply->settings.sampling.logprobs) shape_token(c, *prompt->tokens, NULL);
+}
+
+static ingot_status begin_choice(ingot_completion *c, ingot_session *session, ingot_error *error) {
+  Settings *settings = &c->reply->settings;
+  const RawPrompt *prompt = c->is_raw ? &settings->prompts[c->index / settings->n] : NULL;
+  if (prompt) {
+    settings->sampling.prompt = prompt->tokens;
+    settings->sampling.prompt_count = prompt->count;
+  }
+  c->characters = 0;
+  c->has_tokens = false;
+  c->last_token_at = now(c);
+  if (c->index == 0) c->totals.queue_seconds = c->last_token_at - c->arrival;
+  TRY(ingot_reply_start(c->reply, session, c->index % settings->n, error));
+  c->is_running = true;
+  if (prompt && settings->echoes) begin_echo(c, prompt);
+  if (c->streams && !prompt) shape_opening(c);
+  return INGOT_OK;
+}
+
+static void time_token(ingot_completion *c) {
+  double before = c->last_token_at;
+  c->last_token_at = now(c);
+  *(c->has_tokens ? &c->totals.decode_seconds : &c->totals.prefill_seconds) += c->last_token_at - before;
+  c->totals.decode_tokens += c->has_tokens;
+  c->has_tokens = true;
+}
+
+static void end_choice(ingot_completion *c) {
+  const ingot_reply_info *info = ingot_reply_describe(c->reply);
+  Totals *totals = &c->totals;
+  if (!c->has_tokens) time_token(c);
+  if (c->index % info->n == 0) {
+    totals->prompt += (uint32_t)info->prompt_count;
+    totals->cached += info->prompt_cached;
+  }
+  totals->generated += info->generated;
+  totals->reasoning += info->reasoning_tokens;
+  totals->drafted += info->drafted;
+  totals->accepted += info->accepted;
+  totals->passes += info->passes;
+  totals->prefill_tokens += (uint32_t)info->prompt_count - info->prompt_cached;
+  (c->streams ? shape_ending : shape_choice)(c);
+  c->is_cancelled |= info->finish_reason == INGOT_FINISH_CANCELLED;
+  c->is_running = false;
+  c->index++;
+}
+
+static void take_event(ingot_completion *c, const ingot_reply_event *event) {
+  c->event.source = event;
+  if (event->type == INGOT_REPLY_TOKEN) time_token(c);
+  switch (event->type) {
+  case INGOT_REPLY_PENDING: c->event.type = INGOT_COMPLETION_PENDING; break;
+  case INGOT_REPLY_PROMPT:
+    if (c->reports_progress) shape_delta(c, event);
+    break;
+  case INGOT_REPLY_PROMPT_TOKEN:
+  case INGOT_REPLY_TOKEN:
+    if (c->reply->settings.sampling.logprobs) shape_token(c, event->source->token, event->source);
+    break;
+  case INGOT_REPLY_DONE: end_choice(c); break;
+  default:
+    if (c->streams && (c->shows_reasoning || event->type != INGOT_REPLY_REASONING)) shape_delta(c, event);
+  }
+}
+
+static void conclude(ingot_completion *c) {
+  if (!c->streams || c->includes_usage) shape_conclusion(c);
+  if (!c->includes_usage) c->event.type = INGOT_COMPLETION_DONE;
+  c->includes_usage = false; // the next poll ends the stream
+}
+
+static ingot_status step(ingot_completion *c, ingot_session *session, bool wait, ingot_error *error) {
+  if (c->index == c->choice_count) {
+    conclude(c);
+  } else if (!c->is_running) {
+    TRY(begin_choice(c, session, error));
+  } else {
+    const ingot_reply_event *event;
+    if (c->is_cancelled) ingot_session_cancel(session);
+    TRY(ingot_reply_poll(c->reply, wait, &event, error));
+    take_event(c, event);
+  }
+  if (c->logprob_count > MOST_LOGPROBS)
+    vm_reject(&c->vm, "a response holds at most %d logprobs; use \"stream\"", MOST_LOGPROBS);
+  return c->vm.status ? ingot_fail(error, c->vm.status, "%s", c->error.message) : INGOT_OK;
+}
+
+ingot_status ingot_completion_poll(ingot_completion *completion, ingot_session *session, bool wait,
+                                   const ingot_completion_event **event, ingot_completion_error *error) {
+  ingot_completion *c = completion;
+  ingot_error *cause = cause_of(error);
+  if (!c || !session || !event) return ingot_fail(cause, INGOT_ERROR_ARGUMENT, "an argument is NULL");
+  c->event = (ingot_completion_event){sizeof c->event, INGOT_COMPLETION_PROGRESS, ""};
+  c->json.size = 0;
+  *event = &c->event;
+  if (c->is_over) return ingot_fail(cause, INGOT_ERROR_ARGUMENT, "the completion has ended");
+  ingot_status status = step(c, session, wait, cause);
+  c->is_over = status || c->event.type == INGOT_COMPLETION_DONE;
+  if (status == INGOT_ERROR_CONTEXT) name_param(error, c->is_raw ? "prompt" : "messages");
+  if (c->logprob_count > MOST_LOGPROBS) name_param(error, "logprobs");
+  if (status || !c->json.size) return status;
+  if (!c->is_over) c->event.type = INGOT_COMPLETION_CHUNK;
+  c->event.json = c->json.bytes;
+  c->event.json_size = c->json.size;
+  return INGOT_OK;
+}
