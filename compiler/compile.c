@@ -86,6 +86,7 @@ static bool write_and_survey(Compilation *compilation, const TensorSource *sourc
   Provenance *provenance = &compilation->provenance;
   SourceSurvey *survey = sources_survey(compilation->recipe);
   if (license_find(compilation->recipe, &provenance->license, error) &&
+      check_outputs(compilation->recipe->job, compilation->options->output, error) &&
       write_sections(compilation, source, writer, error))
     provenance->sources = sources_finish(survey, error);
   else
@@ -106,7 +107,6 @@ bool compile(Recipe *recipe, const CompileOptions *options, const char **formats
   TensorSource *source = ready ? recipe_tensors(recipe, error) : NULL;
   if (source && recipe->draft) compilation.draft_source = draft_tensors(recipe->draft, error);
   bool written = source && (!recipe->draft || compilation.draft_source) &&
-                 check_outputs(recipe->job, options->output, error) &&
                  write_and_survey(&compilation, source, writer, error);
   if (source) source_close(source);
   if (compilation.draft_source) source_close(compilation.draft_source);

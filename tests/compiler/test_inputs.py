@@ -99,6 +99,11 @@ def test_links_to_a_card_and_to_a_pipe_are_not_read(workbench):
     assert "does not lead to a file" in workbench.refusal()
 
 
+def test_the_model_card_is_an_input(workbench):
+    card = workbench.write("A card", "model/README.md")
+    assert "one of its inputs" in workbench.ingotc.fails("compile", workbench.model, "-o", card)
+
+
 def overwrite(path):
     before = path.stat()
     with path.open("r+b") as file:
