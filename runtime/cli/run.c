@@ -125,17 +125,17 @@ static void end_stream(const Output *output, const ingot_reply_info *reply, cons
                   reply->passes);
 }
 
-// A reply that ran out of tokens is whole only if it could not have gone on.
+// These judge a reply that ran out of tokens, which is whole only if it could not have gone on.
 static bool is_whole_choice(const ingot_reply_info *reply, Texts choices) {
-  bool is_one = false, could_go_on = false;
+  bool is_one = false;
   for (size_t i = 0; i < choices.count; i++) {
     if (strncmp(choices.items[i], reply->content, reply->content_size) != 0) continue;
-    *(choices.items[i][reply->content_size] ? &could_go_on : &is_one) = true;
+    if (choices.items[i][reply->content_size]) return false;
+    is_one = true;
   }
-  return is_one && !could_go_on;
+  return is_one;
 }
 
-// A number might have gone on.
 static bool is_whole_json(const ingot_reply_info *reply) {
   size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
   json_t *value = json_loadb(reply->content, reply->content_size, flags, NULL);
@@ -146,14 +146,13 @@ static bool is_whole_json(const ingot_reply_info *reply) {
 
 // Free text is of use as far as it goes, but the start of some JSON or of a choice is not.
 static bool judge_ending(const ingot_reply_info *reply, const ingot_request *request, const RunFlags *flags) {
+  if (reply->finish_reason != INGOT_FINISH_LENGTH) return true;
   bool is_full = filled_context(reply, request);
-  bool is_free_text = !flags->schema && !flags->choices.count;
-  bool is_whole = reply->finish_reason == INGOT_FINISH_STOP ||
-                  (flags->schema ? is_whole_json(reply) : is_whole_choice(reply, flags->choices));
-  if (is_free_text || is_whole) {
-    if (is_full && !flags->json) (void)fputs("ingot: the reply ended because the context is full\n", stderr);
+  if (!flags->schema && !flags->choices.count) {
+    if (is_full && !flags->json) print_notice("the reply ended because the context is full");
     return true;
   }
+  if (flags->schema ? is_whole_json(reply) : is_whole_choice(reply, flags->choices)) return true;
   (void)fprintf(stderr, "ingot: the %s is incomplete: it was cut short by %s\n",
                 flags->schema ? "JSON" : "choice", is_full ? "the end of the context" : "--max-tokens");
   return false;

@@ -350,7 +350,7 @@ def damage(path):
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
-@pytest.mark.parametrize("links", [True, False])
+@pytest.mark.parametrize("links", [True, pytest.param(False, marks=pytest.mark.heavy)])
 def test_a_damaged_cache_is_repaired(client, hub, check, arguments, tmp_path, name, links):
     check(client)
     path = snapshot(tmp_path) / name
@@ -390,6 +390,7 @@ def test_a_snapshot_is_a_folder_whose_links_lead_to_blobs(client, check, argumen
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "chat_template.jinja", "README.md", LISTING])
+@pytest.mark.heavy
 def test_a_failed_request_is_not_an_absent_file(client, hub, arguments, name):
     if name == LISTING:
         hub.files["other.safetensors"] = hub.files.pop("model.safetensors")

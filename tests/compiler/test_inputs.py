@@ -52,6 +52,7 @@ def test_a_checkpoints_config_names_only_its_own_files(workbench, keys):
         assert "only files in its own folder" in message or "leads to" in message
 
 
+@pytest.mark.heavy
 def test_what_the_user_names_may_lie_anywhere(workbench):
     workbench.write("its own", "model/own.jinja")
     config = as_mlc_config(workbench, chat_template="own.jinja")
@@ -78,6 +79,7 @@ def render(workbench, *arguments):
 @pytest.mark.parametrize(
     "name", ["config.json", "tokenizer.json", "tokenizer_config.json", "*-00002-*", "*.index.json"]
 )
+@pytest.mark.heavy
 def test_links_do_not_lead_out_of_a_checkpoint(workbench, random_model, name):
     workbench.use(random_model(shards=3))
     expected = workbench.compile()
