@@ -75,7 +75,8 @@ typedef struct {
 
 // Checks the request and renders its prompt. It needs no GPU, any number of threads may call it on one pack,
 // and nothing that it is given is needed afterwards. A bad request fails with INGOT_ERROR_ARGUMENT, and one
-// that asks for what the library or the pack lacks with INGOT_ERROR_UNSUPPORTED.
+// that asks for what the library or the pack lacks with INGOT_ERROR_UNSUPPORTED. A prompt that is far too
+// long fails here already, with INGOT_ERROR_CONTEXT.
 INGOT_API ingot_status ingot_reply_create(const ingot_pack *pack, const ingot_chat_request *request,
                                           const ingot_reply_options *options, ingot_reply **reply,
                                           ingot_error *error);

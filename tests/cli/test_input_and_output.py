@@ -172,3 +172,27 @@ def test_no_output_overwrites_an_input(ingot, roomy_pack, tmp_path):
     ):
         assert b"standard input" in run.stderr.read()
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_overlong_prompt_is_refused_by_its_start(ingot, tiny_pack):
+    text = "a" * 100_000
+    for arguments in [
+        ["run", tiny_pack],
+        ["run", tiny_pack, "--raw"],
+        ["run", tiny_pack, "--system", text, "-p", "a"],
+        ["decide", tiny_pack, "-c", "Good?"],
+    ]:
+        message = ingot.fails(*arguments, input="" if "-p" in arguments else text)
+        assert "over 96 tokens, but the pack's context holds 48" in message
+    assert len(prompt_ids(ingot, tiny_pack, text)) > 50_000
+
+
+@pytest.mark.heavy
+def test_an_overlong_history_can_still_be_dropped(ingot, tiny_pack, tmp_path):
+    exchange = [user("a" * 10_000), {"role": "assistant", "content": "b"}]
+    (tmp_path / "old").write_text(f'{{"format": "ingot-chat", "version": 1}}\n{json.dumps(exchange * 3)}')
+    script = "/load old\nc\n/save new\n"
+    assert "left out" in ingot.fails("chat", tiny_pack, "-n", 1, input=script, cwd=tmp_path)
+    ingot("chat", tiny_pack, "-n", 1, "--overflow", "drop", input=script, cwd=tmp_path)
+    assert saved_messages(tmp_path / "new")[::2] == [user("c")]
+    assert "over 96" in ingot.fails("chat", tiny_pack, "--overflow", "drop", input="a" * 10_000)

@@ -109,6 +109,14 @@ static Value without_range(Vm *vm, Value messages, uint32_t begin, uint32_t end)
   return vm_collect(vm, VALUE_LIST, base);
 }
 
+// A prompt that is too long to count is no failure while exchanges can still be dropped.
+static bool renders_within(ingot_reply *reply, Value messages, size_t most_tokens) {
+  size_t count = reply_render(reply, messages);
+  if (reply->vm.status != INGOT_ERROR_CONTEXT) return count <= most_tokens;
+  reply->vm.status = INGOT_OK;
+  return false;
+}
+
 // Leaves out the fewest exchanges that make room for the reply, or else all but the last.
 static void drop_oldest(ingot_chat *chat, size_t most_tokens) {
   ingot_reply *reply = chat->reply;
@@ -122,14 +130,13 @@ static void drop_oldest(ingot_chat *chat, size_t most_tokens) {
   uint32_t least = 1, most = count - 1;
   while (least < most) {
     uint32_t middle = (least + most) / 2;
-    if (reply_render(reply, without_range(vm, all, starts[0], starts[middle])) <= most_tokens)
+    if (renders_within(reply, without_range(vm, all, starts[0], starts[middle]), most_tokens))
       most = middle;
     else
       least = middle + 1;
   }
   chat->dropped = starts[least] - starts[0];
   reply->messages = without_range(vm, all, starts[0], starts[least]);
-  reply_render(reply, reply->messages);
 }
 
 static void render_with_history(ingot_chat *chat) {
@@ -146,9 +153,11 @@ static void render_with_history(ingot_chat *chat) {
   uint32_t context = ingot_session_describe(chat->session)->context;
   size_t most_tokens = context - LESSER(reply->settings.sampling.max_tokens, context / REPLY_SHARE);
   chat->dropped = 0;
-  if (reply_render(reply, reply->messages) > most_tokens &&
-      chat->options.overflow == INGOT_OVERFLOW_DROP_OLDEST)
+  if (chat->options.overflow == INGOT_OVERFLOW_DROP_OLDEST) {
+    if (renders_within(reply, reply->messages, most_tokens)) return;
     drop_oldest(chat, most_tokens);
+  }
+  reply_render(reply, reply->messages);
 }
 
 ingot_status ingot_chat_ask(ingot_chat *chat, const ingot_chat_request *request,

@@ -1,5 +1,6 @@
 #include "runtime/embedded/chat/decide/question.h"
 
+#include "runtime/embedded/chat/prompt/overlong.h"
 #include "runtime/embedded/chat/template/json.h"
 #include "runtime/embedded/chat/template/print.h"
 #include "runtime/embedded/core/support.h"
@@ -107,6 +108,7 @@ static ingot_status render_message(Vm *vm, const ingot_pack *pack, const ingot_q
   write_ascii(vm, &out, "\n\n");
   size_t message_start = out.count;
   write_message(vm, &out, question, labels);
+  refuse_overlong(vm, pack, written_string(vm, &out));
   const char *both = string_to_utf8(vm, written_string(vm, &out), NULL);
   if (vm->status) return vm->status;
 

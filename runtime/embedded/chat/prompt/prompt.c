@@ -3,10 +3,12 @@
 #include "runtime/embedded/chat/prompt/continuation.h"
 #include "runtime/embedded/chat/prompt/dialect.h"
 #include "runtime/embedded/chat/prompt/gaps.h"
+#include "runtime/embedded/chat/prompt/overlong.h"
 #include "runtime/embedded/chat/prompt/trust.h"
 #include "runtime/embedded/chat/request/keys.h"
 #include "runtime/embedded/chat/request/synonyms.h"
 #include "runtime/embedded/chat/template/interpreter.h"
+#include "runtime/embedded/chat/template/messages.h"
 #include "runtime/embedded/chat/template/request.h"
 #include "runtime/embedded/chat/template/text.h"
 #include "runtime/embedded/core/base.h"
@@ -89,16 +91,25 @@ static Value render_text(Vm *vm, const ingot_pack *pack, Template template, Valu
                    : template_run(vm, template.section, template.size, variables);
 }
 
-ingot_prompt *prompt_render(Vm *parent, const ingot_pack *pack, Value body, Value messages) {
+// A template copies its text several times, and every template shows what a user wrote.
+static void refuse_overlong_messages(Vm *vm, const ingot_pack *pack, Value messages) {
+  for (uint32_t i = 0; i < messages.count; i++)
+    if (has_role(messages.items[i], "user")) refuse_overlong(vm, pack, member(messages.items[i], "content"));
+}
+
+ingot_prompt *prompt_render(Vm *parent, const ingot_pack *pack, Value body, Value messages, bool must_fit) {
   Template template = {0};
   blame(parent, "messages");
   if (ingot_pack_section(pack, "TMPL", &template.section, &template.size, NULL) || !template.size)
     vm_fail(parent, INGOT_ERROR_UNSUPPORTED, "the pack has no chat template");
+  if (must_fit) refuse_overlong_messages(parent, pack, messages);
   if (parent->status) return NULL;
 
   Vm vm = vm_fork(parent);
   ingot_prompt *prompt = NULL;
-  vm.status = make_prompt(&vm, pack, render_text(&vm, pack, template, body, messages), &prompt);
+  Value text = render_text(&vm, pack, template, body, messages);
+  if (must_fit) refuse_overlong(&vm, pack, text);
+  vm.status = make_prompt(&vm, pack, text, &prompt);
   blame(parent, vm.key);
   vm_join(parent, &vm);
   return prompt;
@@ -117,7 +128,7 @@ ingot_status ingot_chat_render(const ingot_pack *pack, const ingot_chat_request 
   Value body = keys_flatten(&vm, request_body(&vm, &own));
   keys_check_spelling(&vm, body, &(ingot_reply_options){0});
   body = synonyms_resolve(&vm, body);
-  *prompt = prompt_render(&vm, pack, body, request_messages(&vm, &own, body));
+  *prompt = prompt_render(&vm, pack, body, request_messages(&vm, &own, body), false);
   vm_finish(&vm);
   return vm.status;
 }

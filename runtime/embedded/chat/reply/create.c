@@ -80,7 +80,7 @@ static Place place_in_message(Vm *vm, const Settings *settings, Value message, P
 size_t reply_render(ingot_reply *reply, Value messages) {
   Settings *settings = &reply->settings;
   ingot_prompt_free(reply->prompt);
-  reply->prompt = prompt_render(&reply->vm, reply->pack, settings->body, messages);
+  reply->prompt = prompt_render(&reply->vm, reply->pack, settings->body, messages, true);
   if (!reply->prompt) return 0;
   settings->sampling.prompt = ingot_prompt_tokens(reply->prompt, &settings->sampling.prompt_count);
   reply->first_place = ends_with_tag(reply->prompt, settings->syntax.open_tag) ? IN_REASONING : AT_START;

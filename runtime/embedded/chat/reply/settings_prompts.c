@@ -1,9 +1,11 @@
 // A raw request's "prompt": a text, a list of token ids, or a list of several of either.
 #include "runtime/embedded/chat/reply/settings.h"
 
+#include "runtime/embedded/chat/prompt/overlong.h"
 #include "runtime/embedded/core/support.h"
 
 static RawPrompt tokenized(Vm *vm, const ingot_pack *pack, Value string, bool has_prefix) {
+  refuse_overlong(vm, pack, string);
   const ingot_pack_info *info = ingot_pack_describe(pack);
   size_t size, count = 0, prefix_count = has_prefix ? info->raw_prefix_count : 0;
   const char *text = string_to_utf8(vm, string, &size);

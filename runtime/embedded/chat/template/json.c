@@ -77,6 +77,12 @@ static bool read_escape(Reader *reader, uint32_t *code) {
   return low >= 0xDC00 && low <= 0xDFFF;
 }
 
+// Where the string that is being read ends, if it does.
+static uint32_t closing_quote(Reader reader) {
+  while (reader.at < reader.text.count && peek(&reader) != '"') reader.at += peek(&reader) == '\\' ? 2 : 1;
+  return reader.at;
+}
+
 static Value read_string(Reader *reader) {
   if (!accept(reader, "\"")) return value_undefined();
   uint32_t begin = reader->at;
@@ -84,7 +90,8 @@ static Value read_string(Reader *reader) {
   Value unescaped = string_slice(reader->text, begin, reader->at);
   if (accept(reader, "\"")) return unescaped;
 
-  Writer out = {0};
+  Writer out = {.capacity = closing_quote(*reader) - begin}; // growing would leave copies in the Vm
+  out.chars = vm_allocate(reader->vm, out.capacity, sizeof *out.chars);
   write_string(reader->vm, &out, unescaped);
   while (!accept(reader, "\"")) {
     uint32_t code = peek(reader);
