@@ -192,7 +192,8 @@ typedef struct {
   const ingot_reply_event *source; // what caused it, or NULL
 } ingot_completion_event;
 
-// Generates the choices one after another. Poll until DONE or a failure, always with the same session.
+// Generates the choices one after another. Poll until DONE or a failure, always with the same session. After
+// INGOT_ERROR_REPLY, the event's `json` is an array of the choices not yet sent, of which the last failed.
 INGOT_API ingot_status ingot_completion_poll(ingot_completion *completion, ingot_session *session, bool wait,
                                              const ingot_completion_event **event,
                                              ingot_completion_error *error);

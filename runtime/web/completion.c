@@ -42,7 +42,9 @@ ingot_status EXPORT(poll_completion)(ingot_completion *completion, bool is_cance
   const ingot_completion_event *event;
   ingot_completion_error error;
   if (is_cancelled) ingot_completion_cancel(completion);
-  TRY(report(ingot_completion_poll(completion, engine.session, false, &event, &error), &error));
+  ingot_status status = ingot_completion_poll(completion, engine.session, false, &event, &error);
+  if (status == INGOT_ERROR_REPLY) host_text("choices", event->json, event->json_size);
+  TRY(report(status, &error));
   host_number("isPending", event->type == INGOT_COMPLETION_PENDING);
   host_number("isDone", event->type == INGOT_COMPLETION_DONE);
   host_text("json", event->json, event->json_size);

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from schemas import MODELS, ZOD, is_valid
+from schemas import MODELS, TWINS, ZOD, is_valid
 from served import serving
 
 # A random model would seldom end a string, a list or an object.
@@ -40,6 +40,21 @@ def test_200_replies_validate(ingot, roomy_pack):
                     assert is_valid(schema, json.loads(choice["message"]["content"]))
                     finished.add(choice["message"]["content"])
     assert len(finished) >= 180
+
+
+def test_a_reply_that_breaks_its_schema_is_a_failure_that_keeps_its_text(ingot, roomy_pack):
+    form = {"type": "json_schema", "json_schema": {"name": "reply", "schema": TWINS}}
+    request = {"messages": [{"role": "user", "content": "Go"}], "response_format": form, "max_tokens": 99}
+    with serving(ingot, roomy_pack) as server:
+        whole = server.ask("/v1/chat/completions", request)
+        streamed = server.ask("/v1/chat/completions", request | {"stream": True})
+    *chunks, last = [event for event in streamed.events if event != "[DONE]"]
+    assert whole.status == 422 and not any(chunk["choices"][0]["finish_reason"] for chunk in chunks)
+    for error in (whole.json["error"], last["error"]):
+        assert error["code"] == "invalid_reply" and '"uniqueItems"' in error["message"]
+        assert json.loads(error["choices"][-1]["message"]["content"]) == [1, 1]
+    result = ingot("run", roomy_pack, "-p", "Go", "--json-schema", json.dumps(TWINS), status=1)
+    assert json.loads(result.stdout) == [1, 1] and '"uniqueItems"' in result.stderr
 
 
 def test_tokens_that_are_taken_back_leave_no_trace(ingot, compile_roomy, tmp_path):

@@ -77,6 +77,15 @@ ZOD = {
     "additionalProperties": False,
 }
 
+# Masks allow only [1, 1], which is not valid.
+TWINS = {
+    "type": "array",
+    "prefixItems": [{"const": 1}] * 2,
+    "items": False,
+    "minItems": 2,
+    "uniqueItems": True,
+}
+
 
 def is_valid(schema, value):
     validator = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)

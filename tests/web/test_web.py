@@ -10,6 +10,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from browsing import PACKAGE, WebHost
 from packs import Variant, read_pack, write_pack
+from schemas import TWINS
 from served import serving
 
 pytestmark = pytest.mark.heavy
@@ -105,6 +106,14 @@ def test_responses_are_the_servers(tab, server, name):
     chunks = tab.run(CREATE, request=request)
     assert comparable(chunks) == comparable(server.ask(path, request).events[:-1])
     assert is_raw or all(ChatCompletionChunk.model_validate(chunk) for chunk in chunks)
+
+
+def test_a_reply_that_breaks_its_schema_fails_with_its_text(tab):
+    form = {"type": "json_object", "schema": json.dumps(TWINS)}
+    request = {"messages": HELLO, "response_format": form, "enable_thinking": False}
+    script = "return engine.chat.completions.create(request).catch((error) => [error.code, error.choices])"
+    code, [choice] = tab.run(script, request=request)
+    assert code == "invalid_reply" and json.loads(choice["message"]["content"]) == [1, 1]
 
 
 def test_a_later_turn_reuses_the_cache(tab):

@@ -25,15 +25,19 @@ Answer complete(Server *server, Job *job, bool is_raw) {
   ingot_completion_error error;
   ingot_status status = create_completion(server, job_request(job), is_raw, &completion, &error);
   Answer answer = {0};
+  json_t *failed_choices = NULL;
   while (!status && !answer.status) {
     const ingot_completion_event *event;
     status = ingot_completion_poll(completion, server->session, true, &event, &error);
     if (!status && job_is_cancelled(job))
       status = ingot_fail(&error.cause, INGOT_ERROR_CANCELLED, "the reply was cancelled");
+    if (status == INGOT_ERROR_REPLY) failed_choices = json_loads(event->json, JSON_ALLOW_NUL, NULL);
     if (status) break;
     if (event->type == INGOT_COMPLETION_CHUNK) job_send_event(job, event->json);
     if (event->type == INGOT_COMPLETION_DONE) answer = answer_text(event->json_size ? event->json : "[DONE]");
   }
   ingot_completion_free(completion);
-  return status ? answer_failure(status, &error.cause, error.param) : answer;
+  if (status) answer = answer_failure(status, &error.cause, error.param);
+  if (failed_choices) json_object_set_new(json_object_get(answer.body, "error"), "choices", failed_choices);
+  return answer;
 }

@@ -66,7 +66,8 @@ export class Core {
     const [result] = this.#open;
     if (!status) return result;
     const message = this.#string(this.#exports.error_message());
-    throw new IngotError(CODES[status] ?? "device", message, { param: result.param });
+    const choices = result.choices && JSON.parse(result.choices);
+    throw new IngotError(CODES[status] ?? "device", message, { param: result.param, choices });
   }
 
   /**

@@ -1,16 +1,17 @@
-/** @import { ErrorCode } from "./ingot.js" */
+/** @import { ErrorCode, IngotError as PublicError } from "./ingot.js" */
 
 export class IngotError extends Error {
   /**
    * @param {ErrorCode} code
    * @param {string} message
-   * @param {ErrorOptions & {param?: string}} [options]
+   * @param {ErrorOptions & {param?: string, choices?: PublicError["choices"]}} [options]
    */
   constructor(code, message, options) {
     super(message, options);
     this.name = "IngotError";
     this.code = code;
     this.param = options?.param ?? null;
+    this.choices = options?.choices ?? null;
   }
 }
 

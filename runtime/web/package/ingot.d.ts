@@ -119,6 +119,8 @@ export class IngotError extends Error {
   readonly code: ErrorCode;
   /** The request's key that is at fault. */
   readonly param: string | null;
+  /** With invalid_reply: the choices not yet delivered, of which the last failed. */
+  readonly choices: ChatCompletion["choices"] | TextCompletion["choices"] | null;
 }
 
 // Requests. docs/requests.md explains the keys.

@@ -167,8 +167,10 @@ static ingot_status step(ingot_completion *c, ingot_session *session, bool wait,
   } else {
     const ingot_reply_event *event;
     if (c->is_cancelled) ingot_session_cancel(session);
-    TRY(ingot_reply_poll(c->reply, wait, &event, error));
-    take_event(c, event);
+    ingot_status status = ingot_reply_poll(c->reply, wait, &event, error);
+    if (status == INGOT_ERROR_REPLY) shape_failed_choices(c);
+    if (!status) take_event(c, event);
+    if (status && !c->vm.status) return status;
   }
   if (c->logprob_count > MOST_LOGPROBS)
     vm_reject(&c->vm, "a response holds at most %d logprobs; use \"stream\"", MOST_LOGPROBS);
@@ -188,9 +190,9 @@ ingot_status ingot_completion_poll(ingot_completion *completion, ingot_session *
   c->is_over = status || c->event.type == INGOT_COMPLETION_DONE;
   if (status == INGOT_ERROR_CONTEXT) name_param(error, c->is_raw ? "prompt" : "messages");
   if (c->logprob_count > MOST_LOGPROBS) name_param(error, "logprobs");
-  if (status || !c->json.size) return status;
+  if ((status && status != INGOT_ERROR_REPLY) || !c->json.size) return status;
   if (!c->is_over) c->event.type = INGOT_COMPLETION_CHUNK;
   c->event.json = c->json.bytes;
   c->event.json_size = c->json.size;
-  return INGOT_OK;
+  return status;
 }

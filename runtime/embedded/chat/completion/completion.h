@@ -57,3 +57,6 @@ void shape_conclusion(ingot_completion *c);
 
 // Adds the choice that has ended to `c->choices`.
 void shape_choice(ingot_completion *c);
+
+// Writes those and the choice that has failed to `c->json`.
+void shape_failed_choices(ingot_completion *c);

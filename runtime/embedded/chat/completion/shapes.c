@@ -130,6 +130,11 @@ void shape_choice(ingot_completion *c) {
   close_choice(c, &c->choices, true);
 }
 
+void shape_failed_choices(ingot_completion *c) {
+  shape_choice(c);
+  emit(&c->vm, &c->json, "[%b]", &c->choices);
+}
+
 // Chunks
 
 static void open_chunk(ingot_completion *c) {
