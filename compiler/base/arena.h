@@ -1,6 +1,8 @@
 // The compiler's memory: zeroed allocations that are freed together. Running out ends the process.
 #pragma once
 
+#include "runtime/embedded/core/macros.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,7 +16,6 @@ char *arena_format(Arena *arena, const char *format, ...) __attribute__((format(
 void arena_free(Arena *arena);
 
 #define NEW(arena, Type, count) ((Type *)arena_alloc(arena, count, sizeof(Type)))
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 // A growable array in an arena. Zero-initialize to start; pushing may move the items.
 #define LIST(Type)                                                                                           \

@@ -1,6 +1,8 @@
 // Integer helpers for sizes and tiles.
 #pragma once
 
+#include "runtime/embedded/core/macros.h"
+
 #include <stdint.h>
 
 static inline uint32_t divide_up(uint32_t value, uint32_t divisor) { return (value + divisor - 1) / divisor; }
@@ -8,7 +10,3 @@ static inline uint32_t divide_up(uint32_t value, uint32_t divisor) { return (val
 static inline uint32_t round_up(uint32_t value, uint32_t step) { return divide_up(value, step) * step; }
 
 static inline uint64_t round_up_64(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
-
-static inline uint32_t smaller(uint32_t a, uint32_t b) { return a < b ? a : b; }
-
-static inline uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }

@@ -135,8 +135,6 @@ bool field_mapping(Field field, Error *error) {
   return field_fail(field, error, "must be a mapping of keys to values, not %s", field_text(field));
 }
 
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
 // Levenshtein's distance, ignoring letter case.
 static size_t edit_distance(const char *word, const char *known) {
   size_t row[64], size = strlen(known);

@@ -20,7 +20,7 @@ typedef struct {
 
 static void cut(Arena *arena, Hashing *hashing, uint64_t from, uint64_t to) {
   for (; from < to; from += MANIFEST_MAX_PIECE)
-    PUSH(arena, hashing->spans, (Span){from, LESSER(to - from, (uint64_t)MANIFEST_MAX_PIECE)});
+    PUSH(arena, hashing->spans, (Span){from, smaller(to - from, (uint64_t)MANIFEST_MAX_PIECE)});
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): a ParallelWork

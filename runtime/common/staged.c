@@ -1,5 +1,7 @@
 #include "runtime/common/staged.h"
 
+#include "runtime/embedded/core/macros.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -46,8 +48,7 @@ static void replace_default_action(int number, void (*handler)(int)) {
 
 static void install_cleanup(void) {
   static const int fatal[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGBUS};
-  for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++)
-    replace_default_action(fatal[i], remove_unfinished_and_die);
+  for (size_t i = 0; i < COUNT_OF(fatal); i++) replace_default_action(fatal[i], remove_unfinished_and_die);
   replace_default_action(SIGXFSZ, SIG_IGN); // a size limit then fails like a full disk
   (void)atexit(remove_unfinished);
 }

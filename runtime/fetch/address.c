@@ -1,6 +1,6 @@
 #include "address.h"
 
-#include "runtime/embedded/core/support.h"
+#include "runtime/embedded/core/base.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -29,7 +29,7 @@ static bool is_credential(const char *parameter) {
   char name[64] = "";
   for (size_t i = 0; i + 1 < sizeof name && !strchr("=&#", parameter[i]); i++)
     name[i] = (char)tolower((unsigned char)parameter[i]);
-  for (size_t i = 0; i < LENGTH_OF(NAMES); i++)
+  for (size_t i = 0; i < COUNT_OF(NAMES); i++)
     if (!fnmatch(NAMES[i], name, 0)) return true;
   return false;
 }

@@ -1,6 +1,6 @@
 #include "request.h"
 
-#include "runtime/embedded/core/support.h"
+#include "runtime/embedded/core/base.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>
@@ -29,7 +29,7 @@ ingot_status fetch_open(FetchClient *client, ingot_error *error) {
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
   set_from_environment(curl, CURLOPT_CAPATH, "SSL_CERT_DIR");
   static const char *const BUNDLES[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}; // last wins
-  for (size_t i = 0; i < sizeof BUNDLES / sizeof *BUNDLES; i++) {
+  for (size_t i = 0; i < COUNT_OF(BUNDLES); i++) {
     set_from_environment(curl, CURLOPT_CAINFO, BUNDLES[i]);
     set_from_environment(curl, CURLOPT_PROXY_CAINFO, BUNDLES[i]);
   }
@@ -152,7 +152,7 @@ static unsigned seconds_to_wait(CURL *curl, long status) {
     char reset[10];
     if (sscanf(limit, "; r = 0 ; t = %9[0-9]", reset) == 1) seconds = strtol(reset, NULL, 10) + 1;
   }
-  return seconds < 0 ? 0 : (unsigned)LESSER(seconds, MAX_WAIT_SECONDS);
+  return seconds < 0 ? 0 : (unsigned)smaller(seconds, MAX_WAIT_SECONDS);
 }
 
 static ingot_status exchange(FetchClient *client, FetchRequest *request, const char *url,

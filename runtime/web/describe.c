@@ -6,7 +6,7 @@ static void put_requirement(const Variant *variant, const PackRequirement *requi
                                       [PACK_REQUIRE_WEB_LIMIT] = "limit",
                                       [PACK_REQUIRE_WEB_LANGUAGE] = "language",
                                       [PACK_REQUIRE_WEB_SUBGROUPS] = "subgroups"};
-  const char *kind = requirement->kind < LENGTH_OF(KINDS) ? KINDS[requirement->kind] : NULL;
+  const char *kind = requirement->kind < COUNT_OF(KINDS) ? KINDS[requirement->kind] : NULL;
   put_string("kind", kind ? kind : "other");
   put_string("name", variant->bytes + requirement->name);
   host_number("least", requirement->values[0]);
@@ -43,8 +43,8 @@ static void put_numbers(const char *key, const uint32_t *numbers, size_t count) 
 static void put_step(const PackStep *step) {
   host_number("kernel", step->kernel);
   host_number("firstBinding", step->first_binding);
-  put_numbers("groups", step->groups, LENGTH_OF(step->groups));
-  put_numbers("parameters", step->parameters, LENGTH_OF(step->parameters));
+  put_numbers("groups", step->groups, COUNT_OF(step->groups));
+  put_numbers("parameters", step->parameters, COUNT_OF(step->parameters));
 }
 
 // Kernels are slow to compile, so a program that will never run is given no steps.

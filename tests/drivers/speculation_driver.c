@@ -85,7 +85,7 @@ ingot_status __wrap_ingot_runner_enqueue(Runner *runner, uint32_t program, size_
     logits_size = session->variant->fields[PACK_FIELD_LOGITS].size;
   if (role_of(program) == PACK_ROLE_DRAFTER_VERIFY && get("script") && !session->sampler.is_masked) {
     uint32_t tokens[8] = {session->tokens[session->cached]};
-    plant(tokens + 1, LENGTH_OF(tokens) - 1);
+    plant(tokens + 1, COUNT_OF(tokens) - 1);
     ingot_runner_write(runner, &session->variant->fields[PACK_FIELD_TOKENS], tokens, sizeof tokens);
   }
   if (session)

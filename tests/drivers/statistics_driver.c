@@ -52,7 +52,7 @@ static PFN_vkVoidFunction GetInstanceProcAddr(VkInstance instance, const char *n
 
 static json_t *statistics_of(const Device *device, VkPipeline pipeline) {
   VkPipelineExecutableStatisticKHR rows[64];
-  uint32_t count = LENGTH_OF(rows);
+  uint32_t count = COUNT_OF(rows);
   for (uint32_t i = 0; i < count; i++)
     rows[i] = (VkPipelineExecutableStatisticKHR){STYPE(PIPELINE_EXECUTABLE_STATISTIC_KHR)};
   PFN_vkGetPipelineExecutableStatisticsKHR read =

@@ -145,7 +145,7 @@ ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logit
   assert_in_range(runner->queued, 0, RUNNER_QUEUE_LIMIT - 1);
   runner->queue[runner->queued].program = program;
   runner->queue[runner->queued++].logits_size = logits_size;
-  fake.most_queued = GREATER(fake.most_queued, runner->queued);
+  fake.most_queued = larger(fake.most_queued, runner->queued);
   size_t used = strlen(fake.log);
   (void)snprintf(fake.log + used, sizeof fake.log - used, "%s ",
                  runner->variant->bytes + runner->variant->programs[program].name);
@@ -179,7 +179,7 @@ static float *submit_part(Runner *runner, const Part *part, float *seconds) {
 static void submit_parts(Runner *runner, const Part *parts, uint32_t count, float *seconds) {
   double start = fake.seconds;
   for (uint32_t i = 0; i < count; i++) seconds = submit_part(runner, &parts[i], seconds);
-  fake.longest_submission = GREATER(fake.longest_submission, fake.seconds - start);
+  fake.longest_submission = larger(fake.longest_submission, fake.seconds - start);
 }
 
 ingot_status ingot_runner_submit(Runner *runner, uint32_t run, ingot_error *error) {

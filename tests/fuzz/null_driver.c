@@ -86,7 +86,7 @@ static void FreeMemory(VkDevice device, VkDeviceMemory memory, const void *alloc
 static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize offset, VkDeviceSize size,
                           VkMemoryMapFlags flags, void **mapped) {
   *mapped = memory->mapped = calloc(memory->size, 1);
-  memcpy(*mapped, (uint32_t[]){0, PACK_ROUND_OK, 1, 'a'}, LESSER(memory->size, 4 * sizeof(uint32_t)));
+  memcpy(*mapped, (uint32_t[]){0, PACK_ROUND_OK, 1, 'a'}, smaller(memory->size, 4 * sizeof(uint32_t)));
   return VK_SUCCESS;
 }
 

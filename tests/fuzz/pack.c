@@ -16,7 +16,7 @@ static void seal_section(char *file, size_t size, char *entry) {
   if (!range_fits(section.checksums_offset, count * sizeof(uint64_t), size)) return;
   for (size_t i = 0, done = 0; i < count; i++, done += section.piece_size) {
     uint64_t sum =
-        ingot_checksum(file + section.offset + done, LESSER(section.piece_size, section.size - done));
+        ingot_checksum(file + section.offset + done, smaller(section.piece_size, section.size - done));
     memcpy(file + section.checksums_offset + i * sizeof sum, &sum, sizeof sum);
   }
   section.checksum = ingot_checksum(file + section.checksums_offset, count * sizeof(uint64_t));
@@ -26,7 +26,7 @@ static void seal_section(char *file, size_t size, char *entry) {
 static void seal(char *file, size_t size) {
   if (size < sizeof(PackHeader)) return;
   PackHeader header = *(PackHeader *)file;
-  for (size_t i = 0, at = header.table_offset; i < LESSER(header.section_count, 16);
+  for (size_t i = 0, at = header.table_offset; i < smaller(header.section_count, 16);
        i++, at += header.section_stride)
     if (range_fits(at, sizeof(PackSection), size)) seal_section(file, size, file + at);
   size_t from = offsetof(PackHeader, file_size);

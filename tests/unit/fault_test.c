@@ -97,7 +97,7 @@ static ingot_status generate_within_budget(ingot_session *session, Results *resu
 
 // A decision's long prompt would only repeat the same Vulkan calls, so it comes last and can be left out.
 static Step *const STEPS[] = {generate, talk, profile, generate_within_budget, decide};
-static Results expected[LENGTH_OF(STEPS)];
+static Results expected[COUNT_OF(STEPS)];
 
 static bool has_failed(void) {
   return faults.failed || (failing_allocation && allocations >= failing_allocation);
@@ -119,7 +119,7 @@ static void take_steps(ingot_session *session, size_t count) {
     ingot_error error = {""};
     bool is_whole = succeeds(STEPS[i](session, &results, &error), &error);
     if (!expected[i].count) expected[i] = results;
-    assert_in_range(results.count, is_whole ? GREATER(expected[i].count, 1) : 0, expected[i].count);
+    assert_in_range(results.count, is_whole ? larger(expected[i].count, 1) : 0, expected[i].count);
     assert_memory_equal(results.values, expected[i].values, results.count * sizeof *results.values);
   }
 }
@@ -147,10 +147,10 @@ static bool use_everything(size_t step_count) {
 
 static void each_allocation_may_fail(void **state) {
   (void)state;
-  assert_false(use_everything(LENGTH_OF(STEPS)));
+  assert_false(use_everything(COUNT_OF(STEPS)));
   int reached = 0;
   do failing_allocation = ++reached;
-  while (use_everything(LENGTH_OF(STEPS)));
+  while (use_everything(COUNT_OF(STEPS)));
   failing_allocation = 0;
   printf("%d allocations\n", reached - 1);
   assert_true(reached > 50);
@@ -159,7 +159,7 @@ static void each_allocation_may_fail(void **state) {
 static int fail_each_call(bool loses_device) {
   int call = 0;
   do faults = (Faults){++call, loses_device};
-  while (use_everything(LENGTH_OF(STEPS) - 1));
+  while (use_everything(COUNT_OF(STEPS) - 1));
   printf("%d calls\n", call - 1);
   return call;
 }

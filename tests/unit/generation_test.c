@@ -359,7 +359,7 @@ TEST(wrong_requests_are_refused) {
   bad[5].biases = &(ingot_logit_bias){FAKE_VOCABULARY, 1};
   bad[6].biases = &(ingot_logit_bias){1, INFINITY};
   bad[7].stop_strings = (const char *[]){""};
-  for (size_t i = 0; i < LENGTH_OF(bad); i++) {
+  for (size_t i = 0; i < COUNT_OF(bad); i++) {
     t.request = bad[i];
     assert_int_equal(try_reply(1), INGOT_ERROR_ARGUMENT);
   }
@@ -518,9 +518,9 @@ TEST(logprobs_agree_with_libm) {
     Softmax softmax = ingot_softmax(logits, FAKE_VOCABULARY, 1);
     assert_float_equal(ingot_logprob_of(&softmax, 0), -log(sum), 1e-5);
     ingot_logprob top[INGOT_MAX_TOP_LOGPROBS];
-    assert_int_equal(ingot_top_logprobs(&softmax, skipped, top, LENGTH_OF(top)), LENGTH_OF(top));
+    assert_int_equal(ingot_top_logprobs(&softmax, skipped, top, COUNT_OF(top)), COUNT_OF(top));
     logits[0] = -INFINITY;
-    for (size_t i = 0; i < LENGTH_OF(top); i++) {
+    for (size_t i = 0; i < COUNT_OF(top); i++) {
       assert_int_equal(top[i].token, best_token(logits));
       logits[top[i].token] = -INFINITY;
     }

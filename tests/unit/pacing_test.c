@@ -29,12 +29,12 @@ static float dispatch_seconds(const PackProgram *program, const PackStep *step, 
                               uint32_t position) {
   enum { TILE = 128 };
   bool attends = step->flops_per_position > 0;
-  uint32_t computed = attends ? rows : LESSER((rows + TILE - 1) / TILE * TILE, program->rows);
+  uint32_t computed = attends ? rows : smaller((rows + TILE - 1) / TILE * TILE, program->rows);
   float share = (float)computed / (float)program->rows;
   float flops = share * (step->flops * (attends ? share : 1) + step->flops_per_position * (float)position);
   float bytes = step->bytes + step->bytes_per_position * (float)position;
   float seconds =
-      GREATER(flops / (attends ? t.speed.attention_flops : t.speed.flops), bytes / t.speed.bandwidth);
+      larger(flops / (attends ? t.speed.attention_flops : t.speed.flops), bytes / t.speed.bandwidth);
   bool stalls = t.stalls > 0;
   t.stalls -= stalls;
   return t.slowdown * (seconds + 2e-6F) + (float)stalls;
@@ -67,7 +67,7 @@ static void start(Speed speed, float slowdown, int timestamps, bool can_rewind) 
 static bool receive(void *user, const ingot_event *event) {
   (void)user;
   if (event->type == INGOT_EVENT_PROMPT) {
-    t.smallest_chunk = LESSER(t.smallest_chunk, event->prompt_done - GREATER(t.read, event->prompt_cached));
+    t.smallest_chunk = smaller(t.smallest_chunk, event->prompt_done - larger(t.read, event->prompt_cached));
     t.read = event->prompt_done;
     t.chunks++;
   }

@@ -3,6 +3,7 @@
 #include "runtime/cli/json_output.h"
 #include "runtime/common/lock.h"
 #include "runtime/common/staged.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -26,7 +27,7 @@ char *format_path(Path path, const char *format, ...) {
 char *cache_path(Path path, const char *name, const char *suffix) {
   static const char *const ROOTS[][2] = {
       {"INGOT_CACHE", ""}, {"XDG_CACHE_HOME", "/ingot"}, {"HOME", "/.cache/ingot"}};
-  for (size_t i = 0; i < sizeof ROOTS / sizeof *ROOTS; i++) {
+  for (size_t i = 0; i < COUNT_OF(ROOTS); i++) {
     const char *root = getenv(ROOTS[i][0]);
     if (root && root[0]) return format_path(path, "%s%s/packs/%s%s", root, ROOTS[i][1], name, suffix);
   }
@@ -149,7 +150,7 @@ bool cache_remove(const char *name) {
   static const char *const SUFFIXES[] = {PACK_SUFFIX, UNFINISHED, CACHED_MANIFEST, ORIGIN_SUFFIX,
                                          LOCK_SUFFIX};
   bool removed = false;
-  for (size_t i = 0; manifest_is_name(name) && i < sizeof SUFFIXES / sizeof *SUFFIXES; i++) {
+  for (size_t i = 0; manifest_is_name(name) && i < COUNT_OF(SUFFIXES); i++) {
     Path path;
     if (!unlink(cache_path(path, name, SUFFIXES[i])))
       removed = true;

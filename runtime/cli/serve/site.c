@@ -1,6 +1,7 @@
 // What the site is made of. site_http.c sends it.
 #include "runtime/cli/serve/site.h"
 
+#include "runtime/embedded/core/macros.h"
 #include "runtime/fetch/digest.h"
 #include "runtime/fetch/manifest.h"
 
@@ -24,7 +25,7 @@ static int open_own_package(void) {
   char program[PATH_MAX] = {0}, path[PATH_MAX + 32];
   char *slash = readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
   int folder = -1;
-  for (size_t i = 0; slash && folder < 0 && i < sizeof PLACES / sizeof *PLACES; i++) {
+  for (size_t i = 0; slash && folder < 0 && i < COUNT_OF(PLACES); i++) {
     (void)snprintf(path, sizeof path, "%.*s/%s", (int)(slash - program), program, PLACES[i]);
     folder = open_package(path);
   }

@@ -1,6 +1,7 @@
 // Sends the site's files, and ranges of them.
 #include "runtime/cli/serve/access.h"
 #include "runtime/cli/serve/site.h"
+#include "runtime/embedded/core/macros.h"
 #include "runtime/fetch/manifest.h"
 
 #include <ctype.h>
@@ -67,7 +68,7 @@ static const char *type_of(const char *name) {
                                          {".js", "text/javascript"},
                                          {".wasm", "application/wasm"}};
   const char *suffix = strrchr(name, '.');
-  for (size_t i = 0; suffix && i < sizeof TYPES / sizeof *TYPES; i++)
+  for (size_t i = 0; suffix && i < COUNT_OF(TYPES); i++)
     if (strcmp(suffix, TYPES[i][0]) == 0) return TYPES[i][1];
   return NULL;
 }

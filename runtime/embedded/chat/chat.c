@@ -74,7 +74,7 @@ static void push_messages(Vm *vm, Value messages, uint32_t begin, uint32_t end) 
 static Value joined_messages(Vm *vm, Value start, Value rest) {
   static const char FIELDS[][18] = {"content", "reasoning_content"};
   start = messages_prepare(vm, list_of(vm, start));
-  for (size_t i = 0; i < LENGTH_OF(FIELDS) && !vm->status; i++) {
+  for (size_t i = 0; i < COUNT_OF(FIELDS) && !vm->status; i++) {
     Value before = member(*start.items, FIELDS[i]);
     if (before.type != VALUE_STRING) continue;
     Writer out = {0};
@@ -151,7 +151,7 @@ static void render_with_history(ingot_chat *chat) {
   reply->messages = vm_collect(vm, VALUE_LIST, base);
 
   uint32_t context = ingot_session_describe(chat->session)->context;
-  size_t most_tokens = context - LESSER(reply->settings.sampling.max_tokens, context / REPLY_SHARE);
+  size_t most_tokens = context - smaller(reply->settings.sampling.max_tokens, context / REPLY_SHARE);
   chat->dropped = 0;
   if (chat->options.overflow == INGOT_OVERFLOW_DROP_OLDEST) {
     if (renders_within(reply, reply->messages, most_tokens)) return;

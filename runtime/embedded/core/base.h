@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ingot.h"
+#include "runtime/embedded/core/macros.h"
 
 // Returns from the function if `call` fails.
 #define TRY(call)                                                                                            \

@@ -23,7 +23,7 @@ static ingot_status choose_chunk(ingot_session *session, PackRole role, Job *job
   Workload *chunk = &job->work;
   for (bool has_shrunk = false;; has_shrunk = true, chunk->rows = power_of_two_under(chunk->rows)) {
     TRY(ingot_session_find_program(session, role, chunk->rows, chunk->position, &chunk->program, error));
-    chunk->rows = LESSER(chunk->rows, session->variant->programs[chunk->program].rows);
+    chunk->rows = smaller(chunk->rows, session->variant->programs[chunk->program].rows);
     Probes *earlier = &session->probes[chunk->program];
     if (is_affordable(session, chunk, false)) {
       if (!has_shrunk) *earlier = (Probes){0};

@@ -6,7 +6,7 @@
 
 void ingot_request_init(ingot_request *request, size_t size, const ingot_pack *pack) {
   memset(request, 0, size);
-  memcpy(request, &pack->defaults, LESSER(size, sizeof *request));
+  memcpy(request, &pack->defaults, smaller(size, sizeof *request));
   request->size = size;
 }
 
@@ -54,7 +54,7 @@ static uint32_t most_rounds_ahead(const ingot_session *session) {
     return reply->is_mask_due ? 0 : 1;
   if (reply->is_mask_due && reply->event.generated == 0) return 0;
   uint32_t useful = is_on_cpu(session) ? 2 : RUNNER_QUEUE_LIMIT;
-  return LESSER(useful, session->variant->report_slots);
+  return smaller(useful, session->variant->report_slots);
 }
 
 static ingot_status start_round(ingot_session *session, ingot_error *error) {
@@ -132,7 +132,7 @@ ingot_status ingot_session_start(ingot_session *session, const ingot_request *re
   TRY(ingot_speculation_configure(session, &own, error));
 
   // Sampling needs the last token's logits, so that one is read again even if it is cached.
-  uint32_t count = (uint32_t)own.prompt_count, scored = (uint32_t)LESSER(own.prompt_logprobs, count - 1);
+  uint32_t count = (uint32_t)own.prompt_count, scored = (uint32_t)smaller(own.prompt_logprobs, count - 1);
   if (scored && !session->model->info.score_rows)
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "variant %s cannot score", session->variant->info.name);
   ingot_session_set_tokens(session, own.prompt, count, own.max_tokens || scored ? count - 1 - scored : count,
@@ -140,7 +140,7 @@ ingot_status ingot_session_start(ingot_session *session, const ingot_request *re
   Reply *reply = &session->reply;
   reply->next_scored = count - scored;
   reply->scored_to = 0;
-  reply->limit = LESSER(own.max_tokens, session->info.context - count + 1);
+  reply->limit = smaller(own.max_tokens, session->info.context - count + 1);
   reply->wants_logits = own.logits;
   reply->wants_logprobs = own.logprobs;
   reply->top_logprob_count = own.top_logprobs;

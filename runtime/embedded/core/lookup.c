@@ -15,14 +15,15 @@ ingot_status ingot_lookup_begin(Lookup *lookup, const ingot_allocator *allocator
 
 static uint32_t *place_of(const Lookup *lookup, const uint32_t *tokens, uint32_t end, uint32_t key) {
   uint64_t hash = key;
-  for (uint32_t i = end - LESSER(key, end); i < end; i++) hash = (hash ^ tokens[i]) * 0x9E3779B97F4A7C15;
+  for (uint32_t i = end - smaller(key, end); i < end; i++) hash = (hash ^ tokens[i]) * 0x9E3779B97F4A7C15;
   return &lookup->places[(hash >> 32) * lookup->place_count >> 32];
 }
 
 static void consider(Lookup *lookup, const uint32_t *tokens, uint32_t count, uint32_t source) {
   if (source >= count) return;
   uint32_t length = 0;
-  while (length < LESSER(source, LOOKUP_LONGEST) && tokens[source - 1 - length] == tokens[count - 1 - length])
+  while (length < smaller(source, LOOKUP_LONGEST) &&
+         tokens[source - 1 - length] == tokens[count - 1 - length])
     length++;
   if (length < LOOKUP_SHORTEST || length <= lookup->length) return;
   lookup->source = source;
@@ -47,7 +48,7 @@ void ingot_lookup_extend(Lookup *lookup, const uint32_t *tokens, uint32_t count)
 float ingot_lookup_promise(const Lookup *lookup, uint32_t drafts) {
   float tokens = 1, chance = 1;
   for (uint32_t i = 0; i < drafts; i++) {
-    chance *= lookup->hit_rates[LESSER(lookup->length + i, LOOKUP_LONGEST)];
+    chance *= lookup->hit_rates[smaller(lookup->length + i, LOOKUP_LONGEST)];
     tokens += chance;
   }
   return tokens;

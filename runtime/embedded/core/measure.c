@@ -53,7 +53,7 @@ ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens,
 
 static ingot_status time_program(ingot_session *session, uint32_t index, uint32_t position, double *seconds,
                                  ingot_error *error) {
-  uint32_t rows = LESSER(session->model->programs[index].rows, session->info.context - position);
+  uint32_t rows = smaller(session->model->programs[index].rows, session->info.context - position);
   if (session->variant->programs[index].role == PACK_ROLE_DRAFT) rows = 1;
   ingot_session_reset(session);
   TRY(wait_until_queued(session, 0, error));

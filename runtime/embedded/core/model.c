@@ -54,9 +54,9 @@ static ingot_status describe_variant(ingot_model *model, ingot_error *error) {
     const PackProgram *program = &variant->programs[i];
     model->programs[i] =
         (ingot_program_info){sizeof(ingot_program_info), variant->bytes + program->name, ROLES[program->role],
-                             GREATER(program->rows, 1), program->position_limit};
+                             larger(program->rows, 1), program->position_limit};
     if (program->role == PACK_ROLE_SCORE)
-      model->info.score_rows = GREATER(model->info.score_rows, program->rows);
+      model->info.score_rows = larger(model->info.score_rows, program->rows);
   }
   model->can_rewind = true;
   for (uint32_t i = 0; i < variant->buffer_count; i++)

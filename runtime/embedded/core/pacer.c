@@ -7,7 +7,7 @@
 
 bool ingot_pacer_affords(const Pacer *pacer, const Workload *work, bool is_probe) {
   double seconds = is_probe ? PROBE_SECONDS : DISPATCH_SECONDS;
-  if (pacer->budget > 0) return ingot_dispatches_fit(&pacer->timings, work, LESSER(pacer->budget, seconds));
+  if (pacer->budget > 0) return ingot_dispatches_fit(&pacer->timings, work, smaller(pacer->budget, seconds));
   return !pacer->has_watchdog || ingot_dispatches_fit(&pacer->timings, work, seconds);
 }
 

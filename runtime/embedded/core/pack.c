@@ -41,7 +41,7 @@ static ingot_status read_bytes(const ingot_pack *pack, uint64_t offset, void *de
 
 static ingot_status read_header(const ingot_pack *pack, PackHeader *header, ingot_error *error) {
   unsigned long long size = pack->source.size;
-  TRY(read_bytes(pack, 0, header, (size_t)LESSER(size, sizeof *header), error));
+  TRY(read_bytes(pack, 0, header, (size_t)smaller(size, sizeof *header), error));
   if (memcmp(header->magic, "version ", sizeof header->magic) == 0)
     return ingot_fail(error, INGOT_ERROR_PACK, "not a pack, but perhaps a Git LFS pointer to one");
   if (memcmp(header->magic, PACK_MAGIC, sizeof header->magic) != 0)
@@ -53,10 +53,10 @@ static ingot_status read_header(const ingot_pack *pack, PackHeader *header, ingo
                       header->version, PACK_FORMAT_VERSION);
   if (size < sizeof *header || size < header->file_size)
     return ingot_fail(error, INGOT_ERROR_PACK, "the pack is truncated: it has %llu bytes of %llu", size,
-                      (unsigned long long)GREATER(header->file_size, sizeof *header));
+                      (unsigned long long)larger(header->file_size, sizeof *header));
   uint64_t table_size = (uint64_t)header->section_count * header->section_stride;
   if (header->version == 0 || header->directory_size < sizeof *header ||
-      header->directory_size > LESSER(header->file_size, PACK_DIRECTORY_SIZE_LIMIT) ||
+      header->directory_size > smaller(header->file_size, PACK_DIRECTORY_SIZE_LIMIT) ||
       header->section_stride < sizeof(PackSection) ||
       !range_fits(header->table_offset, table_size, header->directory_size))
     return ingot_damaged(error, "its header is invalid");

@@ -49,7 +49,7 @@ ingot_status ingot_read_piece(const ingot_pack *pack, const PackSection *section
                               uint64_t index, void *destination, ingot_error *error);
 
 static inline size_t piece_size(const PackSection *section, uint64_t index) {
-  return (size_t)LESSER(section->piece_size, section->size - index * section->piece_size);
+  return (size_t)smaller(section->piece_size, section->size - index * section->piece_size);
 }
 
 // Fills in the pack's description and defaults.

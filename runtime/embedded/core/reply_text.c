@@ -72,7 +72,7 @@ static size_t find_stop(const ReplyText *text, bool whole) {
     for (size_t at = 0, size; at < text->stops_size; at += size + 1) {
       size = strlen(text->stops + at);
       if (whole && size > rest) continue;
-      if (memcmp(text->held + start, text->stops + at, LESSER(size, rest)) == 0) return start;
+      if (memcmp(text->held + start, text->stops + at, smaller(size, rest)) == 0) return start;
     }
   }
   return text->held_size;

@@ -15,7 +15,7 @@ static size_t find_longest_token(const ingot_pack *pack) {
   for (uint32_t token = 0; token < pack->info.vocabulary_size; token++) {
     size_t size;
     ingot_token_bytes(pack, token, &size);
-    longest = GREATER(longest, size);
+    longest = larger(longest, size);
   }
   return longest;
 }
@@ -125,10 +125,10 @@ void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, ui
   if (scope != session->cache_scope) reusable = 0;
   session->cache_scope = scope;
   uint32_t common = 0;
-  while (common < LESSER(reusable, session->cached) && session->tokens[common] == tokens[common]) common++;
+  while (common < smaller(reusable, session->cached) && session->tokens[common] == tokens[common]) common++;
   if (common < session->cached && !session->model->can_rewind) session->needs_zeroing = true;
   session->cached = session->needs_zeroing ? 0 : common;
-  session->speculation.drafter_cached = LESSER(session->speculation.drafter_cached, session->cached);
+  session->speculation.drafter_cached = smaller(session->speculation.drafter_cached, session->cached);
   session->token_count = count;
   memset(session->probes, 0, session->variant->program_count * sizeof *session->probes);
   if (count) memcpy(session->tokens, tokens, count * sizeof *tokens);

@@ -73,7 +73,7 @@ static bool drafter_pays(const ingot_session *session) {
 static bool is_banned(const uint32_t *bans, uint32_t token) { return bans[token / 32] >> token % 32 & 1; }
 
 static uint32_t most_drafts(const ingot_session *session, uint32_t verifier) {
-  return LESSER(session->variant->programs[verifier].rows, tokens_left(&session->reply)) - 1;
+  return smaller(session->variant->programs[verifier].rows, tokens_left(&session->reply)) - 1;
 }
 
 static bool lookup_pays(const ingot_session *session, uint32_t verifier) {
@@ -85,7 +85,7 @@ static bool lookup_pays(const ingot_session *session, uint32_t verifier) {
     return false;
   float cost = ingot_cost(&speculation->costs, COST_LOOKUP_ROUND);
   return speculation->never_backs_off ||
-         (ingot_lookup_promise(lookup, drafts) > LESSER(cost, MOST_FEARED_COST) &&
+         (ingot_lookup_promise(lookup, drafts) > smaller(cost, MOST_FEARED_COST) &&
           ingot_bucket_funds(&speculation->lookup_bucket, tokens_left(&session->reply)) > 0);
 }
 
@@ -204,7 +204,7 @@ static ingot_status read_drafts(ingot_session *session, ingot_error *error) {
   const PackDrafts *drafts =
       (const PackDrafts *)(buffer + field->offset + slot * (field->size / variant->report_slots));
   uint32_t count = drafts->count, *copies = session->tokens + session->token_count;
-  bool is_valid = count <= LESSER(session->speculation.drafts, session->info.context - session->token_count);
+  bool is_valid = count <= smaller(session->speculation.drafts, session->info.context - session->token_count);
   for (uint32_t i = 0; is_valid && i < count; i++) {
     copies[i] = drafts->tokens[i];
     is_valid = copies[i] < session->pack->info.vocabulary_size;

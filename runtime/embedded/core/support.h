@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-#define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
-
 static inline bool range_fits(uint64_t offset, uint64_t size, uint64_t limit) {
   return offset <= limit && size <= limit - offset;
 }

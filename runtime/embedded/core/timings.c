@@ -17,7 +17,7 @@ Timing *ingot_timing_of(const Timings *timings, const Workload *work, uint32_t s
 }
 
 static uint32_t all_rows(const Timings *timings, const Workload *work) {
-  return GREATER(timings->variant->programs[work->program].rows, 1);
+  return larger(timings->variant->programs[work->program].rows, 1);
 }
 
 float ingot_step_size(const Timings *timings, const Workload *work, uint32_t step) {
@@ -33,7 +33,7 @@ float ingot_step_size(const Timings *timings, const Workload *work, uint32_t ste
 
 static float extrapolate(const Timing *timing, float size) {
   float seconds = timing->size > 0 ? timing->seconds * size / timing->size : SLOWEST_LAUNCH_SECONDS;
-  return size > FARTHEST_EXTRAPOLATION * timing->size ? GREATER(seconds, size) : seconds;
+  return size > FARTHEST_EXTRAPOLATION * timing->size ? larger(seconds, size) : seconds;
 }
 
 // Kernels work in tiles, so fewer rows may be no quicker.
@@ -43,7 +43,7 @@ float ingot_step_seconds(const Timings *timings, const Workload *work, uint32_t 
     return ingot_step_size(timings, &(Workload){work->program, all_rows(timings, work), work->position},
                            step);
   float seconds = extrapolate(timing, ingot_step_size(timings, work, step));
-  return GREATER(seconds, timing->seconds);
+  return larger(seconds, timing->seconds);
 }
 
 bool ingot_dispatches_fit(const Timings *timings, const Workload *work, double seconds) {

@@ -15,7 +15,7 @@ void ingot_costs_learn(Costs *costs, CostKind kind, float seconds) {
     return;
   }
   // An app that polls late makes one run seem long and the next short.
-  *estimate += (LESSER(GREATER(seconds, *estimate / 4), *estimate * 2) - *estimate) / 4;
+  *estimate += (smaller(larger(seconds, *estimate / 4), *estimate * 2) - *estimate) / 4;
 }
 
 bool ingot_costs_know(const Costs *costs, CostKind kind) { return costs->samples[kind] == KNOWN_SAMPLES; }
@@ -25,7 +25,7 @@ float ingot_cost(const Costs *costs, CostKind kind) {
   static const float MOST[COST_KINDS] = {1, 12, 16, 1};
   if (!ingot_costs_know(costs, kind) || !ingot_costs_know(costs, COST_STEP))
     return USUAL[costs->is_on_cpu][kind];
-  return LESSER(costs->seconds[kind] / costs->seconds[COST_STEP], MOST[kind]);
+  return smaller(costs->seconds[kind] / costs->seconds[COST_STEP], MOST[kind]);
 }
 
 // Drafts that come near to paying deserve more tries.
@@ -37,10 +37,10 @@ void ingot_bucket_add_token(TokenBucket *bucket) {
 }
 
 void ingot_bucket_add_round(TokenBucket *bucket, float cost, uint32_t accepted) {
-  bucket->balance = LESSER(bucket->balance, MOST_SAVINGS) + (float)(1 + accepted) - cost;
-  bucket->promise += (LESSER((float)accepted / GREATER(cost - 1, 1), 1) - bucket->promise) / 4;
+  bucket->balance = smaller(bucket->balance, MOST_SAVINGS) + (float)(1 + accepted) - cost;
+  bucket->promise += (smaller((float)accepted / larger(cost - 1, 1), 1) - bucket->promise) / 4;
 }
 
 float ingot_bucket_funds(const TokenBucket *bucket, uint32_t tokens_left) {
-  return bucket->balance + allowance(bucket) * (float)LESSER(tokens_left, ADVANCED_TOKENS - bucket->tokens);
+  return bucket->balance + allowance(bucket) * (float)smaller(tokens_left, ADVANCED_TOKENS - bucket->tokens);
 }

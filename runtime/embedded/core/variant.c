@@ -21,12 +21,12 @@ static const uint8_t RECORD_SIZES[PACK_TABLE_COUNT] = {
 static bool find_tables(PackTable *tables, const char *section, size_t size) {
   enum { TABLES_OFFSET = 2 * sizeof(uint32_t) };
   if (size < TABLES_OFFSET) return false;
-  uint32_t count = LESSER(*(const uint32_t *)section, PACK_TABLE_COUNT);
+  uint32_t count = smaller(*(const uint32_t *)section, PACK_TABLE_COUNT);
   if (!range_fits(TABLES_OFFSET, count * sizeof *tables, size)) return false;
   memcpy(tables, section + TABLES_OFFSET, count * sizeof *tables);
   for (uint32_t id = 0; id < count; id++) {
     const PackTable *table = &tables[id];
-    if (table->count && table->stride < LESSER(RECORD_SIZES[id], sizeof(uint32_t))) return false;
+    if (table->count && table->stride < smaller(RECORD_SIZES[id], sizeof(uint32_t))) return false;
     if (table->offset % 8 || !range_fits(table->offset, (uint64_t)table->count * table->stride, size))
       return false;
   }
@@ -39,7 +39,7 @@ static void *copy_records(const ingot_allocator *allocator, const char *section,
   char *copy = ingot_allocate(allocator, table->count, record_size);
   for (size_t i = 0; copy && i < table->count; i++)
     memcpy(copy + i * record_size, section + table->offset + i * table->stride,
-           LESSER(record_size, table->stride));
+           smaller(record_size, table->stride));
   return copy;
 }
 
@@ -83,12 +83,12 @@ static bool check_buffers(Variant *variant, PackBuffer *buffers, const ingot_pac
 static uint64_t most_rows(const Variant *variant, uint32_t role) {
   uint32_t rows = 1;
   for (uint32_t i = 0; i < variant->program_count; i++)
-    if (!role || variant->programs[i].role == role) rows = GREATER(rows, variant->programs[i].rows);
+    if (!role || variant->programs[i].role == role) rows = larger(rows, variant->programs[i].rows);
   return rows;
 }
 
 static uint64_t least_field_size(const Variant *variant, uint32_t id, uint64_t vocabulary) {
-  uint64_t rows = GREATER(variant->verify_rows, 1);
+  uint64_t rows = larger(variant->verify_rows, 1);
   switch (id) {
   case PACK_FIELD_TOKENS: return 4 * most_rows(variant, 0);
   case PACK_FIELD_SEED: return 8;
@@ -96,7 +96,7 @@ static uint64_t least_field_size(const Variant *variant, uint32_t id, uint64_t v
   case PACK_FIELD_BIAS: return 4 * vocabulary;
   case PACK_FIELD_BANNED: return 4 * ((vocabulary + 31) / 32);
   case PACK_FIELD_LOGITS:
-    return 4 * vocabulary * GREATER(most_rows(variant, PACK_ROLE_SCORE), variant->verify_rows);
+    return 4 * vocabulary * larger(most_rows(variant, PACK_ROLE_SCORE), variant->verify_rows);
   case PACK_FIELD_REPORT: return (sizeof(PackRound) + 4 * rows) * variant->report_slots;
   case PACK_FIELD_DRAFT_BANNED: return 4 * ((vocabulary + 31) / 32) * (rows - 1);
   case PACK_FIELD_DRAFTS: return 4 * rows * variant->report_slots;
@@ -115,7 +115,7 @@ static bool check_fields(Variant *variant, const PackField *fields, uint32_t cou
     if (!buffer_is_per_session(buffer) || !range_fits(field->offset, field->size, buffer->size)) return false;
     if (id == PACK_FIELD_REPORT && buffer->kind != PACK_BUFFER_REPORT) return false;
     if (id == PACK_FIELD_DRAFTS && (field->buffer != variant->fields[PACK_FIELD_REPORT].buffer ||
-                                    field->size % (UINT64_C(4) * GREATER(variant->report_slots, 1))))
+                                    field->size % (UINT64_C(4) * larger(variant->report_slots, 1))))
       return false;
     if (field->size < least_field_size(variant, id, vocabulary)) return false;
   }
@@ -129,7 +129,7 @@ static bool check_kernels(Variant *variant) {
     if (!kernel->code_size || !range_fits(kernel->code_offset, kernel->code_size, variant->byte_count))
       return false;
     if (kernel->binding_count == 0 || kernel->binding_count > BINDING_LIMIT) return false;
-    variant->most_bindings = GREATER(variant->most_bindings, kernel->binding_count);
+    variant->most_bindings = larger(variant->most_bindings, kernel->binding_count);
   }
   return true;
 }
@@ -141,7 +141,7 @@ static bool check_binding(const Variant *variant, const PackBinding *binding, ui
   if (buffer->kind == PACK_BUFFER_WEIGHTS ? binding->writable : !buffer_is_per_session(buffer)) return false;
   if (role == PACK_ROLE_SELF_TEST && buffer->kind != PACK_BUFFER_WORK && buffer->kind != PACK_BUFFER_REPORT)
     return false;
-  return range_fits(binding->offset, GREATER(binding->size, 1), buffer_size(buffer, context));
+  return range_fits(binding->offset, larger(binding->size, 1), buffer_size(buffer, context));
 }
 
 static bool check_program(const Variant *variant, const PackProgram *program, uint32_t context) {
@@ -169,7 +169,7 @@ static bool check_programs(Variant *variant, PackProgram *programs, uint32_t cou
     if (programs[i].role == 0 || programs[i].role > last_role) continue;
     if (!check_program(variant, &programs[i], context)) return false;
     if (programs[i].role == PACK_ROLE_VERIFY || programs[i].role == PACK_ROLE_DRAFTER_VERIFY)
-      variant->verify_rows = GREATER(variant->verify_rows, programs[i].rows);
+      variant->verify_rows = larger(variant->verify_rows, programs[i].rows);
     roles |= 1U << programs[i].role;
     programs[variant->program_count++] = programs[i];
   }

@@ -53,5 +53,5 @@ static inline uint64_t variant_session_cost(const Variant *variant, uint32_t con
 // A session with a short context has less of a state buffer to bind.
 static inline uint64_t binding_range(const PackBinding *binding, uint64_t whole) {
   uint64_t rest = whole - binding->offset;
-  return binding->size ? LESSER(binding->size, rest) : rest;
+  return binding->size ? smaller(binding->size, rest) : rest;
 }

@@ -57,7 +57,7 @@ static bool read_file(void *file, uint64_t offset, void *destination, size_t siz
     uint64_t at = offset + done;
     OVERLAPPED read = {.Offset = (DWORD)at, .OffsetHigh = (DWORD)(at >> 32), .hEvent = event};
     bool began =
-        ReadFile(file, (char *)destination + done, (DWORD)LESSER(size - done, READ_LIMIT), NULL, &read);
+        ReadFile(file, (char *)destination + done, (DWORD)smaller(size - done, READ_LIMIT), NULL, &read);
     if (!(began || GetLastError() == ERROR_IO_PENDING) || !GetOverlappedResult(file, &read, &got, TRUE))
       got = 0;
   }
@@ -70,9 +70,9 @@ static void close_file(void *file) { CloseHandle(file); }
 static ingot_status cannot_open(const char *name, ingot_error *error) {
   DWORD code = GetLastError();
   WCHAR wide[128];
-  char reason[3 * LENGTH_OF(wide)] = "";
+  char reason[3 * COUNT_OF(wide)] = "";
   DWORD flags = FORMAT_MESSAGE_FROM_SYSTEM | FORMAT_MESSAGE_IGNORE_INSERTS | FORMAT_MESSAGE_MAX_WIDTH_MASK;
-  if (FormatMessageW(flags, NULL, code, 0, wide, LENGTH_OF(wide), NULL))
+  if (FormatMessageW(flags, NULL, code, 0, wide, COUNT_OF(wide), NULL))
     WideCharToMultiByte(CP_UTF8, 0, wide, -1, reason, sizeof reason, NULL, NULL);
   return ingot_fail(error, INGOT_ERROR_IO, "cannot open %s: %s(Windows error %lu)", name, reason, code);
 }
@@ -94,7 +94,7 @@ enum { SHARING = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE };
 
 ingot_status ingot_open_path(const char *path, PackSource *source, ingot_error *error) {
   WCHAR wide[4096];
-  if (!MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide, LENGTH_OF(wide)))
+  if (!MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, path, -1, wide, COUNT_OF(wide)))
     return ingot_fail(error, INGOT_ERROR_ARGUMENT, "a path must be UTF-8, and under 4096 characters");
   DWORD flags = FILE_FLAG_OVERLAPPED | FILE_FLAG_BACKUP_SEMANTICS; // a folder opens, and is refused by name
   return make_source(CreateFileW(wide, GENERIC_READ, SHARING, NULL, OPEN_EXISTING, flags, NULL), path, source,

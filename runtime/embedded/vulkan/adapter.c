@@ -67,11 +67,11 @@ static void measure_memory(const Instance *instance, Adapter *adapter) {
     if (is_discrete && !(heap->flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)) continue;
     uint64_t allowed = has_budget ? budget.heapBudget[i] : heap->size;
     adapter->info.memory_bytes += heap->size;
-    adapter->free_bytes += allowed - LESSER(allowed, budget.heapUsage[i]);
+    adapter->free_bytes += allowed - smaller(allowed, budget.heapUsage[i]);
   }
   // Software drivers state a nominal heap.
   if (adapter->info.type == INGOT_DEVICE_CPU)
-    adapter->info.memory_bytes = adapter->free_bytes = GREATER(adapter->free_bytes, ingot_physical_memory());
+    adapter->info.memory_bytes = adapter->free_bytes = larger(adapter->free_bytes, ingot_physical_memory());
 }
 
 static void describe(const Instance *instance, Adapter *adapter) {
@@ -118,7 +118,7 @@ static ingot_status add_adapter(Instance *instance, VkPhysicalDevice handle, uin
   if (!adapter) return out_of_memory(error);
   adapter->handle = handle;
   instance->vk.GetPhysicalDeviceProperties(handle, &adapter->properties);
-  adapter->api_version = LESSER(api_version, adapter->properties.apiVersion);
+  adapter->api_version = smaller(api_version, adapter->properties.apiVersion);
   if (adapter->api_version < VK_API_VERSION_1_1 || !find_compute_queue(instance, adapter)) {
     ingot_release(&instance->allocator, adapter);
     return INGOT_OK;

@@ -10,7 +10,7 @@ static uint32_t needed_api_version(const Variant *const *candidates, size_t coun
   for (size_t c = 0; c < count; c++)
     for (uint32_t i = 0; i < candidates[c]->requirement_count; i++)
       if (candidates[c]->understood && candidates[c]->requirements[i].kind == PACK_REQUIRE_API_VERSION)
-        version = GREATER(version, candidates[c]->requirements[i].values[0]);
+        version = larger(version, candidates[c]->requirements[i].values[0]);
   return version;
 }
 
@@ -165,7 +165,7 @@ static void *prefetch_weights(void *argument) {
   Prefetch *prefetch = argument;
   const PackSource *source = &prefetch->pack->source;
   const PackSection *weights = ingot_find_section(prefetch->pack, PACK_SECTION_WEIGHTS);
-  uint64_t size = weights ? LESSER(weights->size, ingot_physical_memory() / 4) : 0;
+  uint64_t size = weights ? smaller(weights->size, ingot_physical_memory() / 4) : 0;
   for (uint64_t done = 0; done < size && !prefetch->stop; done += STEP)
     source->prefetch(source->user, source->start + weights->offset + done, STEP);
   return NULL;
@@ -180,7 +180,7 @@ ingot_status ingot_device_load(const ingot_pack *pack, const Variant *const *can
   lock_init(&device->queue_lock);
   ingot_model_options own = *options;
   if (own.threads == 0) own.threads = ingot_processor_count();
-  own.threads = LESSER(own.threads, THREAD_LIMIT);
+  own.threads = smaller(own.threads, THREAD_LIMIT);
 
   ingot_error reason;
   Prefetch prefetch = {pack};

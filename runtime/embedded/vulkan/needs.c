@@ -73,7 +73,7 @@ static VkBool32 *find_feature(const VkDeviceCreateInfo *info, const Feature *fea
     return chained ? member_at(chained, offsetof(VkPhysicalDeviceFeatures2, features) + feature->offset)
                    : member_at((const char *)info->pEnabledFeatures, feature->offset);
   }
-  for (size_t i = 0; i < LENGTH_OF(PROMOTIONS); i++) {
+  for (size_t i = 0; i < COUNT_OF(PROMOTIONS); i++) {
     const char *version = find_structure(info, PROMOTIONS[i].version);
     if (version && (uint32_t)PROMOTIONS[i].own == feature->type)
       return member_at(version, PROMOTIONS[i].offset + feature->offset - sizeof(VkBaseOutStructure));
@@ -82,7 +82,7 @@ static VkBool32 *find_feature(const VkDeviceCreateInfo *info, const Feature *fea
 }
 
 static bool is_version_structure(uint32_t type) {
-  for (size_t i = 0; i < LENGTH_OF(PROMOTIONS); i++)
+  for (size_t i = 0; i < COUNT_OF(PROMOTIONS); i++)
     if ((uint32_t)PROMOTIONS[i].version == type) return true;
   return false;
 }

@@ -129,7 +129,7 @@ static ingot_status compile_and_load(Compilation *compilation, const ingot_model
   double start = ingot_seconds();
   Compiler compilers[THREAD_LIMIT];
   uint32_t started = 0;
-  for (; started + 1 < LESSER(options->threads, compilation->count); started++) {
+  for (; started + 1 < smaller(options->threads, compilation->count); started++) {
     Compiler *compiler = &compilers[started];
     *compiler = (Compiler){compilation, .in_self_test = LOCK_INITIALIZER};
     if (!thread_start(&compiler->thread, run_compiler, compiler)) break;
@@ -143,7 +143,7 @@ static ingot_status compile_and_load(Compilation *compilation, const ingot_model
   for (uint32_t i = 0; i < started; i++) {
     thread_join(compilers[i].thread);
     lock_destroy(&compilers[i].in_self_test);
-    end = GREATER(end, compilers[i].finished_at);
+    end = larger(end, compilers[i].finished_at);
   }
   TRY(status);
   TRY(check_compilation(compilation, error));

@@ -23,7 +23,7 @@ static uint32_t measure_runs(const Runner *runner, uint8_t *run_lengths) {
       const PackStep *step = &variant->steps[program->first_step + i];
       uint8_t *length = &run_lengths[step->first_binding];
       runs += *length == 0;
-      *length = (uint8_t)GREATER(*length, variant->kernels[step->kernel].binding_count);
+      *length = (uint8_t)larger(*length, variant->kernels[step->kernel].binding_count);
     }
   }
   return runs;

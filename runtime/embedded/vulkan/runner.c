@@ -77,7 +77,7 @@ void ingot_runner_write(Runner *runner, const PackField *field, const void *data
   VkCommandBuffer commands = continue_writes(runner);
   for (size_t done = 0; commands && done < size; done += UPDATE_LIMIT)
     runner->device->vk->CmdUpdateBuffer(commands, runner->buffers[field->buffer].handle, field->offset + done,
-                                        LESSER(size - done, UPDATE_LIMIT), (const char *)data + done);
+                                        smaller(size - done, UPDATE_LIMIT), (const char *)data + done);
 }
 
 void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_t size) {

@@ -35,8 +35,8 @@ static bool reads_section(const PackBuffer *buffer, const PackSection *section) 
 // The part of a piece that belongs in a buffer; its size is 0 if there is none.
 static VkBufferCopy overlap(const PackBuffer *buffer, const PackSection *section, uint64_t piece) {
   uint64_t piece_start = piece * section->piece_size;
-  uint64_t start = GREATER(piece_start, buffer->section_offset);
-  uint64_t end = LESSER(piece_start + piece_size(section, piece), buffer->section_offset + buffer->size);
+  uint64_t start = larger(piece_start, buffer->section_offset);
+  uint64_t end = smaller(piece_start + piece_size(section, piece), buffer->section_offset + buffer->size);
   if (!reads_section(buffer, section) || start >= end) return (VkBufferCopy){0};
   return (VkBufferCopy){start - piece_start, start - buffer->section_offset, end - start};
 }
@@ -127,8 +127,8 @@ static ingot_status run_uploaders(Upload *upload, Uploader *uploaders, uint32_t 
 
 static ingot_status upload_section(Upload *upload, const PackSection *section, ingot_error *error) {
   Device *device = upload->device;
-  uint64_t most = LESSER(pack_piece_count(section), STAGING_LIMIT / section->piece_size);
-  uint32_t count = (uint32_t)LESSER(LESSER(upload->options->threads, UPLOADER_LIMIT), most);
+  uint64_t most = smaller(pack_piece_count(section), STAGING_LIMIT / section->piece_size);
+  uint32_t count = (uint32_t)smaller(smaller(upload->options->threads, UPLOADER_LIMIT), most);
   if (count == 0) return INGOT_OK;
   upload->section = section;
   upload->next_piece = 0;

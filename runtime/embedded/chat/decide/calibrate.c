@@ -20,7 +20,7 @@ static Quality measure(const ingot_labelled_row *rows, size_t count, double temp
     Softmax softmax = ingot_softmax(rows[i].logits, (uint32_t)rows[i].option_count, temperature);
     double confidence = exp(ingot_logprob_of(&softmax, softmax.best));
     bool is_right = softmax.best == rows[i].label;
-    excess[LESSER((int)(confidence * BINS), BINS - 1)] += confidence - is_right;
+    excess[smaller((int)(confidence * BINS), BINS - 1)] += confidence - is_right;
     sum.accuracy += is_right;
     sum.nll -= ingot_logprob_of(&softmax, (uint32_t)rows[i].label);
   }
@@ -45,7 +45,7 @@ ingot_status ingot_calibrate(const ingot_labelled_row *rows, size_t count, ingot
                         i);
 
   Quality before = measure(rows, count, 1);
-  ingot_calibration best = {LESSER(calibration->size, sizeof best), .accuracy = before.accuracy,
+  ingot_calibration best = {smaller(calibration->size, sizeof best), .accuracy = before.accuracy,
                             .nll_before = before.nll, .nll_after = INFINITY, .ece_before = before.ece};
   for (int step = FIRST_STEP; step <= LAST_STEP; step++) {
     double temperature = exp((double)step / STEPS_PER_E);

@@ -44,7 +44,7 @@ static void weigh_options(Decision *decision, const float *row) {
     if (p > 0) entropy -= p * log(p);
   }
   result->choice = options.best;
-  result->certainty = GREATER(0, 1 - entropy / log((double)count));
+  result->certainty = larger(0, 1 - entropy / log((double)count));
   result->option_count = count;
 }
 

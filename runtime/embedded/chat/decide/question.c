@@ -60,7 +60,7 @@ static ingot_status find_labels(const ingot_pack *pack, const ingot_question *qu
   TRY(render(pack, question, &(ingot_message){"user", "{}"}, 1, &prompt, error));
   size_t size;
   const char *text = ingot_prompt_text(prompt, &size);
-  size_t start = size - LESSER(size, ENDING);
+  size_t start = size - smaller(size, ENDING);
   while ((text[start] & 0xC0) == 0x80) start++;
   char ending[ENDING + sizeof labels->letters];
   memcpy(ending, text + start, size - start);

@@ -105,8 +105,8 @@ static State step(Grammar *grammar, State state, uint8_t byte, uint8_t flags, in
     if (node->kind != NODE_BYTE || (node->flags & flags) != flags) continue;
     int low = byte < node->low ? 0 : byte > node->high ? node->high + 1 : node->low;
     int high = byte < node->low ? node->low - 1 : byte > node->high ? UINT8_MAX : node->high;
-    same[0] = GREATER(same[0], low);
-    same[1] = LESSER(same[1], high);
+    same[0] = larger(same[0], low);
+    same[1] = smaller(same[1], high);
     if (byte >= node->low && byte <= node->high) add_item(grammar, node->next, 0, origin_of(item, state));
   }
   return finish_state(grammar);
@@ -130,8 +130,8 @@ State automaton_relax(Grammar *grammar, State state, uint32_t *room) {
   *room = UNBOUNDED;
   for (const Item *end, *item = automaton_items(&grammar->automaton, state, &end); item < end; item++) {
     const Node *node = &grammar->nodes[item->part];
-    if (item->count > node->least) *room = LESSER(*room, node->most - item->count);
-    add_item(grammar, item->part, LESSER(item->count, node->least), item->origin);
+    if (item->count > node->least) *room = smaller(*room, node->most - item->count);
+    add_item(grammar, item->part, smaller(item->count, node->least), item->origin);
   }
   return keep_state(grammar);
 }

@@ -10,7 +10,7 @@ static bool find_run(const CharacterSet *set, uint32_t code, uint32_t *last) {
     CharacterRange range = set->ranges[i];
     if (range.last < code) continue;
     is_listed |= range.first <= code;
-    *last = LESSER(*last, range.first <= code ? range.last : range.first - 1);
+    *last = smaller(*last, range.first <= code ? range.last : range.first - 1);
   }
   return is_listed != set->is_negated;
 }
@@ -18,10 +18,10 @@ static bool find_run(const CharacterSet *set, uint32_t code, uint32_t *last) {
 static Part unescaped(Grammar *grammar, uint32_t low, uint32_t high, Part next) {
   static const uint32_t RANGES[][2] = {{' ', '"' - 1}, {'"' + 1, '\\' - 1}, {'\\' + 1, LAST_CHARACTER}};
   Part part = PART_NEVER;
-  for (size_t i = 0; i < LENGTH_OF(RANGES); i++)
+  for (size_t i = 0; i < COUNT_OF(RANGES); i++)
     part = grammar_either(
         grammar, part,
-        part_characters(grammar, GREATER(low, RANGES[i][0]), LESSER(high, RANGES[i][1]), next));
+        part_characters(grammar, larger(low, RANGES[i][0]), smaller(high, RANGES[i][1]), next));
   return part;
 }
 

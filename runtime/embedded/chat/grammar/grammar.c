@@ -59,7 +59,7 @@ void grammar_free(Grammar *grammar) {
   void *blocks[] = {grammar->automaton.items, grammar->automaton.older, grammar->nodes,
                     grammar->controls,        grammar->masks,           grammar};
   const ingot_allocator *allocator = &grammar->vocabulary->info->allocator;
-  for (size_t i = 0; i < LENGTH_OF(blocks); i++) ingot_release(allocator, blocks[i]);
+  for (size_t i = 0; i < COUNT_OF(blocks); i++) ingot_release(allocator, blocks[i]);
 }
 
 static void collect_states(Grammar *grammar) {

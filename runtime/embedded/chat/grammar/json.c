@@ -67,7 +67,7 @@ static Part value_part(SchemaReader *reader, Schema *schema, Part next) {
   grammar_define(grammar, end, next);
   uint32_t types = schema_types(reader, schema);
   const Value WORDS[] = {value_none(), value_boolean(true), value_boolean(false)};
-  for (const Value *word = WORDS; word < WORDS + LENGTH_OF(WORDS); word++)
+  for (const Value *word = WORDS; word < WORDS + COUNT_OF(WORDS); word++)
     if (types & type_of_value(*word) && schema_allows(reader, schema, word, NULL))
       part = grammar_either(grammar, part, constant_part(reader, *word, next));
   if (types & TYPE_ARRAY) part = grammar_either(grammar, part, array_part(reader, schema, next));

@@ -27,7 +27,7 @@ static Part list_part(SchemaReader *reader, const Schema *schema, uint32_t least
                       Part bracket) {
   Grammar *grammar = reader->grammar;
   uint32_t apart =
-      LESSER(GREATER(schema_prefix_count(schema), 1), most); // the first item has no comma before it
+      smaller(larger(schema_prefix_count(schema), 1), most); // the first item has no comma before it
   Schema item;
   schema_of_item(reader, schema, apart, &item);
   Part more = rule_declare(grammar), items = PART_NEVER, close = grammar_space(grammar, bracket);

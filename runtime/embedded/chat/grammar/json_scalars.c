@@ -44,7 +44,7 @@ static Part number_part(SchemaReader *reader, const Schema *schema, bool is_inte
   double low, high;
   schema_bounds(schema, &low, &high);
   // This bound keeps a multiple to where a double holds it exactly.
-  if (schema_find(schema, KEYWORD_MULTIPLE_OF)) low = GREATER(low, -LARGEST_EXACT);
+  if (schema_find(schema, KEYWORD_MULTIPLE_OF)) low = larger(low, -LARGEST_EXACT);
   Conditions all = {number_between(reader->grammar, low, high, is_integer, end), end, true};
   for (uint32_t i = 0; i < schema->count; i++) {
     const Value *step = schema_get(schema, i, KEYWORD_MULTIPLE_OF);

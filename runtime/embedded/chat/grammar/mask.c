@@ -31,7 +31,7 @@ static uint32_t room_for_plain(const Grammar *grammar, State state) {
     const Node *node = &grammar->nodes[item->part];
     if (node->flags & NODE_ANY_PLAIN) return MAX_PLAIN_LENGTH;
     if (node->kind == NODE_REPEAT && node->other == grammar->character)
-      room = GREATER(room, node->most == UNBOUNDED ? UNBOUNDED : node->most - item->count);
+      room = larger(room, node->most == UNBOUNDED ? UNBOUNDED : node->most - item->count);
     bool is_in_character = item->part >= grammar->character && item->part < grammar->character_end;
     if (is_in_character)
       has_others |= item->origin != ORIGIN_HERE;

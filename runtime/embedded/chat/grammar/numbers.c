@@ -79,9 +79,9 @@ static Part magnitude_between(Number *number, double low, double high) {
   write_digits(low > 0 ? low : 0, 1, least);
   write_digits(high > 0 ? high : 0, -1, most);
   if (strcmp(least, most) > 0) return PART_NEVER;
-  int first = LESSER(count_zeros(most), WHOLE_PLACES - 1);
+  int first = smaller(count_zeros(most), WHOLE_PLACES - 1);
   Part part = PART_NEVER;
-  for (int place = LESSER(count_zeros(least), WHOLE_PLACES - 1); place >= first; place--) {
+  for (int place = smaller(count_zeros(least), WHOLE_PLACES - 1); place >= first; place--) {
     part = grammar_either(number->grammar, part,
                           digits_between(number, place, least, place == first ? most : NULL));
     memset(least, '0', PLACES);
@@ -134,8 +134,8 @@ static Part scientific_between(Grammar *grammar, double low, double high, Part n
 
 static Part unsigned_between(Grammar *grammar, double low, double high, bool is_integer, Part next) {
   Part part = is_integer || high <= 0 ? PART_NEVER : scientific_between(grammar, low, high, next);
-  low = GREATER(low, 0);
-  high = LESSER(high, LARGEST_EXACT);
+  low = larger(low, 0);
+  high = smaller(high, LARGEST_EXACT);
   if (low > high) return part;
   if (is_integer)
     return magnitude_between(&(Number){grammar, WHOLE_PLACES, next}, -floor_of(-low), floor_of(high));
@@ -185,7 +185,7 @@ static Part next_digit(Grammar *grammar, uint32_t remainder, uint32_t divisor, P
 
 Part number_multiple(Grammar *grammar, double step, Part next) {
   uint32_t divisor;
-  int exponent = split_step(step, &divisor), places = GREATER(-exponent, 0);
+  int exponent = split_step(step, &divisor), places = larger(-exponent, 0);
   if (!divisor || divisor * (uint32_t)(places + 1) > MAX_REMAINDERS) return PART_NEVER;
   Part zeros = grammar_declare(grammar);
   grammar_define(grammar, zeros, grammar_either(grammar, next, part_literal(grammar, "0", zeros)));

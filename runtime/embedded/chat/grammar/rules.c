@@ -1,6 +1,7 @@
 #include "runtime/embedded/chat/grammar/rules.h"
 
 #include "runtime/embedded/chat/schema/document.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <string.h>
 
@@ -59,7 +60,7 @@ Part part_literal(Grammar *grammar, const char *text, Part next) {
 // Where to cut a range so that each byte of its characters varies independently; `high` if nowhere.
 static uint32_t end_of_first_block(uint32_t low, uint32_t high) {
   static const uint32_t LAST_OF_KIND[] = {0x7F, 0x7FF, 0xD7FF, 0xDFFF, 0xFFFF};
-  for (size_t i = 0; i < sizeof LAST_OF_KIND / sizeof *LAST_OF_KIND; i++)
+  for (size_t i = 0; i < COUNT_OF(LAST_OF_KIND); i++)
     if (low <= LAST_OF_KIND[i] && LAST_OF_KIND[i] < high) return LAST_OF_KIND[i];
   for (uint32_t tail = 0x3F; low > 0x7F && (low | tail) < (high | tail); tail = tail << 6 | 0x3F) {
     if (low & tail) return low | tail;

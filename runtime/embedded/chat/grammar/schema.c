@@ -140,7 +140,7 @@ static double tightest(const Schema *schema, Keyword keyword, Keyword open_keywo
       open = next_above(flag->type == VALUE_BOOLEAN && flag->integer
                             ? closed
                             : signed_bound(schema, i, open_keyword, sign));
-    bound = GREATER(bound, GREATER(closed, open));
+    bound = larger(bound, larger(closed, open));
   }
   return bound;
 }
@@ -149,8 +149,8 @@ void schema_counts(const Schema *schema, Keyword min_keyword, Keyword max_keywor
                    uint32_t *most) {
   double low = tightest(schema, min_keyword, ANNOTATION, 1),
          high = -tightest(schema, max_keyword, ANNOTATION, -1);
-  *least = low < 0 ? 0 : (uint32_t)LESSER(low, UNBOUNDED);
-  *most = (uint32_t)LESSER(high, UNBOUNDED);
+  *least = low < 0 ? 0 : (uint32_t)smaller(low, UNBOUNDED);
+  *most = (uint32_t)smaller(high, UNBOUNDED);
 }
 
 void schema_bounds(const Schema *schema, double *low, double *high) {
@@ -201,7 +201,7 @@ void schema_of_property(SchemaReader *reader, const Schema *schema, Value name, 
 uint32_t schema_prefix_count(const Schema *schema) {
   uint32_t count = 0;
   for (uint32_t i = 0; i < schema->count; i++)
-    count = GREATER(count, prefix_count(schema->conjuncts[i].source));
+    count = larger(count, prefix_count(schema->conjuncts[i].source));
   return count;
 }
 

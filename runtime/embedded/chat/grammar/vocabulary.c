@@ -99,7 +99,7 @@ static ingot_status arrange(Vocabulary *vocabulary, Token *tokens, ingot_error *
     tokens[is_plain ? plain_end++ : --others_start] = (Token){(const uint8_t *)bytes, (uint32_t)size, id};
     if (is_plain) allow_token(plain_tokens(vocabulary), id);
     if (length <= MAX_PLAIN_LENGTH) allow_token(short_tokens(vocabulary, length), id);
-    vocabulary->longest = GREATER(vocabulary->longest, length);
+    vocabulary->longest = larger(vocabulary->longest, length);
     total_size += size;
   }
   if (total_size > MAX_VOCABULARY_BYTES)

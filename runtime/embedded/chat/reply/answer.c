@@ -1,6 +1,7 @@
 #include "runtime/embedded/chat/reply/answer.h"
 
 #include "runtime/embedded/chat/reply/arguments.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <string.h>
 
@@ -97,7 +98,7 @@ static Part literal_value(const Builder *builder, const Tool *tool, const Value 
   const Value VALUES[] = {value_none(), value_boolean(false), value_boolean(true)};
   Part part = grammar_json(builder->grammar, schema, &tool->parameters, next);
   Document document = {builder->vm, builder->vm->error, &tool->parameters};
-  for (size_t i = 0; i < sizeof WORDS / sizeof *WORDS && !builder->vm->status; i++)
+  for (size_t i = 0; i < COUNT_OF(WORDS) && !builder->vm->status; i++)
     if (document_allows(&document, schema, &VALUES[i], NULL, &(Breach){0}))
       part = grammar_either(builder->grammar, part,
                             grammar_choice(builder->grammar, (const char *[]){WORDS[i]}, 1, next));

@@ -24,7 +24,7 @@ static uint32_t types_within(Vm *vm, const Value *root, const Value *schema, uns
 
   static const Keyword LISTS[] = {KEYWORD_ENUM, KEYWORD_ANY_OF, KEYWORD_ONE_OF, KEYWORD_ALL_OF};
   uint32_t types = keyword_in(schema, KEYWORD_TYPE) ? types_declared(schema) : 0;
-  for (size_t kind = 0; kind < LENGTH_OF(LISTS) && !types; kind++) {
+  for (size_t kind = 0; kind < COUNT_OF(LISTS) && !types; kind++) {
     const Value *list = keyword_in(schema, LISTS[kind]);
     for (uint32_t i = 0; list && is_array(*list) && i < list->count; i++)
       types |= kind ? types_within(vm, root, &list->items[i], visited) : type_of_value(list->items[i]);
@@ -88,8 +88,8 @@ static Value parse_python(Vm *vm, const char *text, size_t size, bool has_keywor
   }
   while (*at) {
     size_t word = 0;
-    while (word < LENGTH_OF(WORDS) && strncmp(at, WORDS[word][0], strlen(WORDS[word][0])) != 0) word++;
-    if (word < LENGTH_OF(WORDS)) {
+    while (word < COUNT_OF(WORDS) && strncmp(at, WORDS[word][0], strlen(WORDS[word][0])) != 0) word++;
+    if (word < COUNT_OF(WORDS)) {
       buffer_add_text(vm, &json, WORDS[word][1]);
       at += strlen(WORDS[word][0]);
     } else if (*at == '"' || *at == '\'') {

@@ -9,8 +9,8 @@ void check_roles(Vm *vm, Value messages) {
   for (uint32_t i = 0; i < messages.count && !vm->status; i++) {
     Value role = member(messages.items[i], "role");
     size_t known = 0;
-    while (known < LENGTH_OF(ROLES) && !string_is(role, ROLES[known])) known++;
-    if (known == LENGTH_OF(ROLES))
+    while (known < COUNT_OF(ROLES) && !string_is(role, ROLES[known])) known++;
+    if (known == COUNT_OF(ROLES))
       vm_reject(
           vm, "messages[%u] must be an object with a \"role\" of system, developer, user, assistant or tool",
           i);

@@ -91,14 +91,14 @@ static uint32_t find_reasoned_call(Parser *parser, uint32_t at) {
     if (match) break;
     at = next + 1;
   }
-  return LESSER(at, parser->at);
+  return smaller(at, parser->at);
 }
 
 // Moves on to the closing tag, or as far as it is sure not to come. The line breaks before it belong to it.
 static Match find_close(Parser *parser, uint32_t *end) {
   Match match = MATCH_NO;
   uint32_t at = parser->at;
-  for (; at < parser->text.size; at = GREATER(at + 1, *end)) {
+  for (; at < parser->text.size; at = larger(at + 1, *end)) {
     *end = skip_over(parser, at, "\n");
     match = match_exact(parser, end, parser->settings->syntax.close_tag);
     if (match) break;
@@ -142,7 +142,7 @@ static Match match_stop(const Parser *parser, uint32_t at, uint32_t *end) {
   for (uint32_t i = 0; i < stops->count && best != MATCH_YES && !parser->is_too_short; i++) {
     *end = at;
     Match match = match_exact(parser, end, stops->items[i]);
-    best = GREATER(best, match);
+    best = larger(best, match);
   }
   return best;
 }

@@ -2,6 +2,7 @@
 // arguments stream if the name comes first and they are an object. Otherwise the call begins at its end.
 #include "runtime/embedded/chat/reply/arguments.h"
 #include "runtime/embedded/chat/reply/parser.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <string.h>
 
@@ -25,7 +26,7 @@ static Member member_named(const Parser *parser, uint32_t start, uint32_t end) {
   Vm trial = begin_trial(parser->vm);
   const char *key = decode(&trial, parser, start, end);
   Member member = MEMBER_OTHER;
-  for (size_t i = 0; i < sizeof KEYS / sizeof *KEYS; i++)
+  for (size_t i = 0; i < COUNT_OF(KEYS); i++)
     if (strcmp(key, KEYS[i].key) == 0) member = KEYS[i].member;
   if (strcmp(key, syntax->name_key) == 0) member = MEMBER_NAME;
   if (strcmp(key, syntax->arguments_key) == 0) member = MEMBER_ARGUMENTS;

@@ -30,7 +30,7 @@ static void read_numbers(Vm *vm, Value body, ingot_request *sampling) {
       {"frequency_penalty", offsetof(ingot_request, frequency_penalty), -2, 2},
       {"repetition_penalty", offsetof(ingot_request, repetition_penalty), 0, 100, true},
   };
-  for (size_t i = 0; i < LENGTH_OF(KEYS); i++) {
+  for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
     Value value = read_key(vm, body, KEYS[i].name);
     if (!is_given(value)) continue;
     bool fits = (value.type == VALUE_INTEGER || value.type == VALUE_FLOAT) &&
@@ -124,7 +124,7 @@ static void read_stops(Vm *vm, const ingot_pack *pack, Settings *settings) {
 // Prompts are cached apart for each combination of these.
 static void read_cache_scope(Vm *vm, Value body, ingot_request *sampling) {
   static const char KEYS[][18] = {"user", "safety_identifier", "prompt_cache_key", "cache_salt"};
-  for (size_t i = 0; i < LENGTH_OF(KEYS); i++) {
+  for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
     Value value = member(body, KEYS[i]);
     if (!is_given(value)) continue;
     for (const char *c = join_texts(vm, KEYS[i], utf8_of(vm, json_string_of(vm, value)), "\n"); *c; c++)
@@ -135,7 +135,7 @@ static void read_cache_scope(Vm *vm, Value body, ingot_request *sampling) {
 // Servers take -1 for "none" in each of these.
 static void read_counts(Vm *vm, Value body, ingot_request *sampling) {
   int64_t top_k = integer_member(vm, body, "top_k", -1, UINT32_MAX, sampling->top_k);
-  sampling->top_k = (uint32_t)GREATER(top_k, 0);
+  sampling->top_k = (uint32_t)larger(top_k, 0);
   int64_t seed = integer_member(vm, body, "seed", INT64_MIN, INT64_MAX, -1);
   if (seed != -1) sampling->seed = (uint64_t)seed;
   int64_t limit = integer_member(vm, body, "max_tokens", -1, UINT32_MAX, sampling->max_tokens);

@@ -1,6 +1,7 @@
 #include "runtime/embedded/chat/reply/syntax.h"
 
 #include "runtime/embedded/chat/reply/buffer.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <string.h>
 
@@ -68,8 +69,8 @@ bool syntax_has_call_text(const Syntax *syntax, const char *text) {
                          syntax->call_separator, syntax->call_joint,      syntax->call_id_open,
                          syntax->argument_open,  syntax->argument_middle, syntax->argument_close,
                          syntax->verbatim_open,  syntax->verbatim_close};
-  return occurs_in((TextList){parts, sizeof parts / sizeof *parts}, text) ||
-         occurs_in(syntax->other_call_opens, text) || occurs_in(syntax->ignored_tags, text);
+  return occurs_in((TextList){parts, COUNT_OF(parts)}, text) || occurs_in(syntax->other_call_opens, text) ||
+         occurs_in(syntax->ignored_tags, text);
 }
 
 static bool all_or_none(const char *first, const char *second, const char *third) {

@@ -46,7 +46,7 @@ static const struct {
 
 const char *synonym_used(Value body, const char *key) {
   if (!key || is_given(member(body, key))) return key;
-  for (size_t i = 0; i < LENGTH_OF(SYNONYMS); i++)
+  for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++)
     if (strcmp(key, SYNONYMS[i].meaning) == 0 && is_given(member(body, SYNONYMS[i].name)))
       return SYNONYMS[i].name;
   return key;
@@ -59,7 +59,7 @@ static bool is_blank_setting(Value value) {
 }
 
 static void rename_keys(Vm *vm, Value *body) {
-  for (size_t i = 0; i < LENGTH_OF(SYNONYMS); i++) {
+  for (size_t i = 0; i < COUNT_OF(SYNONYMS); i++) {
     Value value = read_key(vm, *body, SYNONYMS[i].name), other = member(*body, SYNONYMS[i].meaning);
     if (is_given(value) && SYNONYMS[i].convert) value = SYNONYMS[i].convert(vm, value);
     if (is_blank_setting(value)) continue;
@@ -94,7 +94,7 @@ static void read_effort(Vm *vm, Value *body) {
                  {"high", -1}, {"xhigh", -1},    {"max", -1}};
   Value effort = read_key(vm, *body, "reasoning_effort");
   if (!is_given(effort)) return;
-  for (size_t i = 0; i < LENGTH_OF(EFFORTS); i++) {
+  for (size_t i = 0; i < COUNT_OF(EFFORTS); i++) {
     if (!string_is(effort, EFFORTS[i].name)) continue;
     Value defaults = dict_of(vm, "enable_thinking", value_boolean(EFFORTS[i].budget != 0));
     if (EFFORTS[i].budget)

@@ -170,8 +170,8 @@ uint32_t types_named(Value names) {
   uint32_t types = 0;
   for (uint32_t i = 0; i < (is_array(names) ? names.count : 1); i++) {
     size_t bit = 0;
-    while (bit < LENGTH_OF(NAMES) && !string_is(is_array(names) ? names.items[i] : names, NAMES[bit])) bit++;
-    if (bit == LENGTH_OF(NAMES)) return 0;
+    while (bit < COUNT_OF(NAMES) && !string_is(is_array(names) ? names.items[i] : names, NAMES[bit])) bit++;
+    if (bit == COUNT_OF(NAMES)) return 0;
     types |= 1U << bit;
   }
   return types & TYPE_FRACTION ? types | TYPE_INTEGER : types;
@@ -186,7 +186,7 @@ uint32_t types_declared(const Value *schema) {
 double number_of(Value value) {
   if (value.type != VALUE_HUGE_INTEGER) return real_of(value);
   char text[40]; // the leading digits, and a power of ten for the rest
-  uint32_t size = LESSER(value.count, 24);
+  uint32_t size = smaller(value.count, 24);
   for (uint32_t i = 0; i < size; i++) text[i] = (char)code_of(value.chars[i]);
   (void)snprintf(text + size, sizeof text - size, "e%u", value.count - size);
   return strtod(text, NULL);

@@ -76,7 +76,7 @@ static bool is_among(Value name, const char *names) {
 }
 
 const char *pattern_of_format(Value format, bool is_everyday) {
-  for (size_t i = 0; i < LENGTH_OF(FORMATS); i++)
+  for (size_t i = 0; i < COUNT_OF(FORMATS); i++)
     if (is_among(format, FORMATS[i].names))
       return is_everyday || !FORMATS[i].whole ? FORMATS[i].everyday : FORMATS[i].whole;
   return NULL;

@@ -144,8 +144,8 @@ static uint32_t read_member(Parser *parser, CharacterSet *set) {
 static void add_members(Parser *parser, CharacterSet *set, uint32_t first, uint32_t last) {
   add_range(parser, set, first, last);
   if (!parser->ignores_case) return;
-  add_range(parser, set, GREATER(first, 'A') + CASE_BIT, LESSER(last, 'Z') + CASE_BIT);
-  if (last >= 'a') add_range(parser, set, GREATER(first, 'a') - CASE_BIT, LESSER(last, 'z') - CASE_BIT);
+  add_range(parser, set, larger(first, 'A') + CASE_BIT, smaller(last, 'Z') + CASE_BIT);
+  if (last >= 'a') add_range(parser, set, larger(first, 'a') - CASE_BIT, smaller(last, 'z') - CASE_BIT);
 }
 
 static void read_class(Parser *parser, CharacterSet *set) {
@@ -186,7 +186,7 @@ static void read_branches(Parser *parser, Term *group);
 static void read_group(Parser *parser, Term *term) {
   static const char LOOKS[][4] = {"?=", "?!", "?<=", "?<!"};
   unsigned look = 0, number = 0;
-  while (look < LENGTH_OF(LOOKS) && !accept(parser, LOOKS[look])) look++;
+  while (look < COUNT_OF(LOOKS) && !accept(parser, LOOKS[look])) look++;
   term->kind = look < 2 ? TERM_LOOKAHEAD : look < 4 ? TERM_LOOKBEHIND : TERM_GROUP;
   term->is_negated = look % 2;
   if (term->kind == TERM_GROUP && !accept(parser, "?:")) {

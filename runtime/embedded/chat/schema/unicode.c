@@ -46,7 +46,7 @@ const uint32_t *unicode_property(Value name) {
                  {"Extended_Pictographic", PICTOGRAPH},
                  {"Emoji_Component", EMOJI_PART},
                  {"Regional_Indicator", FLAG_LETTER}};
-  for (size_t i = 0; i < LENGTH_OF(CLASSES); i++)
+  for (size_t i = 0; i < COUNT_OF(CLASSES); i++)
     if (string_is(name, CLASSES[i].name)) return CLASSES[i].ranges;
   return NULL;
 }

@@ -1,6 +1,7 @@
 #include "runtime/embedded/chat/template/print.h"
 
 #include "runtime/embedded/chat/template/number.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <math.h>
 #include <string.h>
@@ -20,7 +21,7 @@ static bool is_printable(uint32_t code) {
       {0xE000, 0xF8FF},   {0xFEFF, 0xFEFF},   {0xFFF0, 0xFFFB},   {0xFFFE, 0xFFFF},   {0x110BD, 0x110BD},
       {0x110CD, 0x110CD}, {0x13430, 0x1343F}, {0x1BCA0, 0x1BCA3}, {0x1D173, 0x1D17A}, {0xE0000, 0xE00FF},
       {0xE01F0, 0x10FFFF}};
-  for (size_t i = 0; i < sizeof hidden / sizeof *hidden && hidden[i][0] <= code; i++)
+  for (size_t i = 0; i < COUNT_OF(hidden) && hidden[i][0] <= code; i++)
     if (code <= hidden[i][1]) return false;
   return true;
 }

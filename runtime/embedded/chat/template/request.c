@@ -3,6 +3,7 @@
 #include "runtime/embedded/chat/template/json.h"
 #include "runtime/embedded/chat/template/messages.h"
 #include "runtime/embedded/chat/template/text.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <string.h>
 
@@ -53,7 +54,7 @@ Value request_variables_from(Vm *vm, Value body, Value messages) {
   put_member(vm, &variables, "tools", value_none());
   put_member(vm, &variables, "documents", value_none());
   put_member(vm, &variables, "add_generation_prompt", value_boolean(true));
-  for (size_t i = 0; i < sizeof KEYS / sizeof *KEYS; i++) {
+  for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
     Value value = typed_key(vm, body, KEYS[i].name, KEYS[i].type);
     if (is_given(value)) put_member(vm, &variables, KEYS[i].name, value);
   }
