@@ -39,9 +39,11 @@ target_link_libraries(abi_check PRIVATE ingot_chat)
 # Without cmocka, the programs still build.
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)
-  add_executable(writer_test unit/writer_test.c)
-  target_link_libraries(writer_test PRIVATE ingot_compiler PkgConfig::CMOCKA)
-  add_test(NAME writer COMMAND writer_test)
+  foreach(name writer scales)
+    add_executable(${name}_test unit/${name}_test.c)
+    target_link_libraries(${name}_test PRIVATE ingot_compiler PkgConfig::CMOCKA m)
+    add_test(NAME ${name} COMMAND ${name}_test)
+  endforeach()
 
   # The fake takes the place of the device, and of the tokenizer in ingot_core.
   add_library(fake_device OBJECT fakes/fake_device.c fakes/fake_pack.c)

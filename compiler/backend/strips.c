@@ -96,6 +96,7 @@ bool strip_read(const StripReader *reader, const Matrix *matrix, uint32_t index,
   if (keeps_codes && has_rows) {
     for (size_t row = 0; row < STRIP_ROWS; row++)
       if (!gather_row_codes(reader, sources[row], strip_row_codes(strip, row), error)) return false;
+    strip_avoid_subnormals(strip);
     return true;
   }
   if (!gather_values(reader, sources, error)) return false;

@@ -126,8 +126,9 @@ void matvec_multiply(const Matvec *matvec, uint32_t strip, const MatvecInput *in
     Value weights = fragment_of_weights(target, biased ? unit_biased_pair : unit_weight_pair, unit, step);
     sum = fragment_multiply(target, weights, input->fragments[4 * turn + step], sum);
   }
-  Value scales = biased && format->group ? fragment_by_row(vec2(unit_scale(unit, 0), unit_scale(unit, 1)))
-                                         : value_of(1.0);
+  Value scales = biased && format->group
+                     ? fragment_by_row(vec2(unit_pair_scale(unit, 0), unit_pair_scale(unit, 1)))
+                     : value_of(1.0);
   input->sums[strip] = mad(fragment_values(sum), scales, input->sums[strip]);
   if (biased && format->has_offsets)
     input->sums[strip] =

@@ -72,8 +72,16 @@ Value unit_level(const Unit *unit, uint32_t row, uint32_t column) {
   return sub(bitcast(F32, bits), leading + (float)format->zero);
 }
 
-Value unit_scale(const Unit *unit, uint32_t row) {
+static Value stored_scale(const Unit *unit, uint32_t row) {
   return part(unpack_halves(part(unit->parts[UNIT_SCALES], 0)), row);
+}
+
+Value unit_scale(const Unit *unit, uint32_t row) {
+  return mul(stored_scale(unit, row), level_step(unit->format));
+}
+
+Value unit_pair_scale(const Unit *unit, uint32_t row) {
+  return unit->format->levels == LEVELS_EVEN ? stored_scale(unit, row) : unit_scale(unit, row);
 }
 
 Value unit_offset(const Unit *unit, uint32_t row) {
@@ -94,11 +102,12 @@ static uint32_t pair_place(const WeightFormat *format, uint32_t pair) {
 }
 
 static float leading_bit(const WeightFormat *format, uint32_t pair) {
-  return (float)(1024 >> pair_place(format, pair));
+  return (float)(1024 >> pair_place(format, pair)) * level_step(format);
 }
 
 float pair_bias(const WeightFormat *format, uint32_t pair) {
-  return format->levels == LEVELS_EVEN ? leading_bit(format, pair) + (float)format->zero : 0;
+  return format->levels == LEVELS_EVEN ? leading_bit(format, pair) + (float)format->zero * level_step(format)
+                                       : 0;
 }
 
 // The trick of unit_level, on two f16 at once.
@@ -116,7 +125,8 @@ Value unit_weight_pair(const Unit *unit, uint32_t row, uint32_t pair) {
   const WeightFormat *format = unit->format;
   Value levels = bitcast(F16X2, unit_biased_pair(unit, row, pair));
   if (!format->group) return bitcast(U32, levels);
-  if (format->levels == LEVELS_EVEN) levels = sub(levels, pair_bias(format, pair));
+  levels =
+      format->levels == LEVELS_EVEN ? sub(levels, pair_bias(format, pair)) : mul(levels, level_step(format));
   Value scale = part(bitcast(F16X2, part(unit->parts[UNIT_SCALES], 0)), row);
   if (!format->has_offsets) return bitcast(U32, mul(levels, scale));
   return bitcast(U32, mad(levels, scale, part(bitcast(F16X2, part(unit->parts[UNIT_SCALES], 1)), row)));

@@ -38,5 +38,7 @@ typedef Value PairDecoder(const Unit *unit, uint32_t row, uint32_t pair);
 PairDecoder unit_weight_pair;
 
 // The cheapest form: the levels, plus a bias that is one number in even pairs and another in odd ones.
+// Its levels are a power of two times unit_level's, and have a scale to match.
 PairDecoder unit_biased_pair;
+Value unit_pair_scale(const Unit *unit, uint32_t row);
 float pair_bias(const WeightFormat *format, uint32_t pair);

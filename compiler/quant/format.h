@@ -48,6 +48,12 @@ bool format_holds(const WeightFormat *wide, const WeightFormat *narrow);
 // The smallest format that keeps the values of both.
 const WeightFormat *format_holding(const WeightFormat *a, const WeightFormat *b);
 
+// A pack's scales are those of levels that go in steps of this power of two. That makes each about half of
+// its group's largest weight, and so keeps it clear of f16's subnormals, which some drivers read as zero.
+static inline float level_step(const WeightFormat *format) {
+  return format->levels == LEVELS_TABLE ? 1.0F / 64 : format->group ? 4 / (float)(1U << format->bits) : 1;
+}
+
 // Where a strip's parts are, in bytes from its start. The codes come first.
 typedef struct {
   uint32_t scales, table, size;

@@ -4,8 +4,8 @@
 // the even columns run through the words' low halves and the odd ones through their high halves, so that one
 // mask yields a pair. A tile stores words 0 to 3 of all its units, then words 4 to 7, and so on.
 //
-// Scales. A word has those of rows 2p and 2p + 1, and is followed by a word of offsets if there are any. They
-// are in the order of the units, which share one if it covers them both.
+// Scales. A word has those of rows 2p and 2p + 1, divided by level_step, and is followed by a word of offsets
+// if there are any. They are in the order of the units, which share one if it covers them both.
 //
 // Table. A word for each code, with the even rows' level and then the odd rows'.
 #include "compiler/base/half.h"
@@ -63,10 +63,10 @@ static void pack_scales(const Strip *strip, uint8_t *bytes) {
   size_t runs = strip->width / CODE_RUN,
          units = format->group == GROUP_ROW ? TILE_UNITS : runs * STRIP_ROWS / 2;
   size_t size = format->has_offsets ? 8 : 4, step = smaller(format->group / UNIT_COLUMNS, 4);
-  const float *scales = strip->codes.scales, *offsets = strip->codes.offsets;
+  const float *scales = strip->codes.scales, *offsets = strip->codes.offsets, steps = 1 / level_step(format);
   for (size_t unit = 0; unit < units; unit += step, bytes += size) {
     size_t even = unit % TILE_UNITS / 4 * 2 * runs + unit / TILE_UNITS * 4 + unit % 4, odd = even + runs;
-    uint32_t words[] = {two_halves(scales[even], scales[odd]),
+    uint32_t words[] = {two_halves(scales[even] * steps, scales[odd] * steps),
                         format->has_offsets ? two_halves(offsets[even], offsets[odd]) : 0};
     memcpy(bytes, words, size);
   }

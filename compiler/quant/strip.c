@@ -30,6 +30,7 @@ Codes strip_row_codes(const Strip *strip, size_t row) {
 
 void strip_quantize(Strip *strip) {
   if (strip->format->quantize) strip->format->quantize(strip);
+  strip_avoid_subnormals(strip);
 }
 
 static void dequantize_run(const Strip *strip, size_t row, size_t run) {

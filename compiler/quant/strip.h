@@ -29,6 +29,10 @@ Codes strip_row_codes(const Strip *strip, size_t row);
 // values -> codes
 void strip_quantize(Strip *strip);
 
+// Makes every scale and offset zero or a normal f16 in the pack. That changes only groups whose weights are
+// all under about 2^-13, and offsets under 2^-14. strip_quantize ends with it.
+void strip_avoid_subnormals(Strip *strip);
+
 // codes -> values, as the kernels decode them
 void strip_dequantize(Strip *strip);
 

@@ -258,6 +258,8 @@ def read_q4_matrices(pack, graph):
         words = strips[:, : tiles * 512].copy().view("<u4").reshape(-1, tiles, 8, 4, 2, 2)
         codes = words[..., None] >> np.array([0, 16, 4, 20, 8, 24, 12, 28], np.uint32) & 15
         scales = strips[:, tiles * 512 :].copy().view("<f2").reshape(-1, tiles, 8, 2, 2)
+        assert ((scales == 0) | (scales >= 2**-14)).all()
+        scales = scales / np.float16(4)
         matrices[name] = (
             codes.transpose(0, 2, 4, 1, 3, 5, 6).reshape(rows, columns).astype(int),
             scales.transpose(0, 2, 4, 1, 3).reshape(rows, -1),
@@ -311,9 +313,10 @@ def test_q4f16_1_has_mlcs_values(workbench, tmp_path):
         rows, columns = sources[name].shape
         expected[:rows, :columns] = q4f16_1_round_trip(torch.tensor(sources[name]))
         assert codes.max() <= 14
-        np.testing.assert_array_equal(
-            (codes - 7).astype(np.float16) * scales.repeat(32, axis=1), expected, name
-        )
+        steps = scales.repeat(32, axis=1)
+        held, is_rounded_again = (codes - 7).astype(np.float16) * steps, steps == 2**-16
+        np.testing.assert_array_equal(held[~is_rounded_again], expected[~is_rounded_again], name)
+        np.testing.assert_allclose(held[is_rounded_again], expected[is_rounded_again], rtol=0, atol=2**-17)
 
 
 def test_targets_are_chosen_by_name_family_or_file(ingotc, compile_pack, random_model, tmp_path):

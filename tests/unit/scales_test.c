@@ -1,0 +1,87 @@
+// Packs hold no subnormal scale or offset, and small weights are rounded as well as large ones.
+#include "compiler/base/half.h"
+#include "compiler/quant/strip.h"
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+enum { COLUMNS = 4 * TILE_COLUMNS, COUNT = STRIP_ROWS * COLUMNS };
+
+static const char *const SCALED_FORMATS[] = {"q4",        "q4f16_1", "iq4",     "q4_offset",  "q5",
+                                             "q5_offset", "q6",      "q6_fine", "q8_channel", "q8"};
+
+// Nearly Gaussian, with a deviation of 1.
+static float draw(uint32_t *state) {
+  float sum = -6;
+  for (int i = 0; i < 12; i++) sum += (float)((*state = *state * 1664525 + 1013904223) >> 8) * 0x1p-24F;
+  return sum;
+}
+
+static void assert_no_subnormal(Arena *arena, const Strip *strip) {
+  StripLayout layout = strip_layout(strip->format, COLUMNS / TILE_COLUMNS);
+  uint16_t *halves = NEW(arena, uint16_t, layout.size / 2);
+  strip_pack(strip, (uint8_t *)halves);
+  for (uint32_t i = layout.scales / 2; i < layout.table / 2; i++) {
+    float size = fabsf(half_to_float(halves[i]));
+    assert_true(size == 0 || (size >= 0x1p-14F && size <= 65504));
+  }
+}
+
+// Returns the root mean square of the error.
+static double round_trip(const char *format, float deviation) {
+  Arena arena = {0};
+  Strip *strip = strip_new(&arena, COLUMNS);
+  strip_begin(strip, format_find(format), COLUMNS);
+  float *original = NEW(&arena, float, COUNT);
+  uint32_t state = 1;
+  for (size_t i = 0; i < COUNT; i++) strip->values[i] = original[i] = deviation * draw(&state);
+  strip_quantize(strip);
+  assert_no_subnormal(&arena, strip);
+  strip_dequantize(strip);
+  double squares = 0;
+  for (size_t i = 0; i < COUNT; i++) squares += pow(strip->values[i] - original[i], 2);
+  arena_free(&arena);
+  return sqrt(squares / COUNT);
+}
+
+static void small_weights_keep_their_relative_error(void **state) {
+  (void)state;
+  for (size_t i = 0; i < COUNT_OF(SCALED_FORMATS); i++) {
+    double usual = round_trip(SCALED_FORMATS[i], 1);
+    for (int power = -12; power <= 12; power += 3)
+      assert_true(ldexp(round_trip(SCALED_FORMATS[i], ldexpf(1, power)), -power) < 1.05 * usual);
+  }
+}
+
+static void tiny_weights_move_by_less_than_the_least_normal(void **state) {
+  (void)state;
+  for (size_t i = 0; i < COUNT_OF(SCALED_FORMATS); i++)
+    for (int power = -24; power < -12; power++)
+      assert_true(round_trip(SCALED_FORMATS[i], ldexpf(1, power)) < 0x1p-15);
+}
+
+static void a_scale_too_large_to_store_gives_way_to_larger_levels(void **state) {
+  (void)state;
+  Arena arena = {0};
+  Strip *strip = strip_new(&arena, COLUMNS);
+  strip_begin(strip, format_find("q8"), COLUMNS);
+  memset(strip->codes.codes, 128 - 7, COUNT);
+  for (size_t run = 0; run < COUNT / CODE_RUN; run++) strip->codes.scales[run] = 8000;
+  strip_avoid_subnormals(strip);
+  assert_no_subnormal(&arena, strip);
+  strip_dequantize(strip);
+  assert_float_equal(strip->values[0], -56000, 512);
+  arena_free(&arena);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(small_weights_keep_their_relative_error),
+      cmocka_unit_test(tiny_weights_move_by_less_than_the_least_normal),
+      cmocka_unit_test(a_scale_too_large_to_store_gives_way_to_larger_levels),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
