@@ -1,14 +1,24 @@
 #include "runtime/cli/model_flags.h"
 
 #include "runtime/cli/packs.h"
+#include "runtime/cli/pipeline_cache.h"
 #include "runtime/common/progress.h"
 
 #include <string.h>
 #include <unistd.h>
 
+typedef struct {
+  double start;
+  PipelineFile pipelines;
+} Load;
+
+static void save_pipelines(void *load, const void *data, size_t size) {
+  pipeline_file_write(&((Load *)load)->pipelines, data, size);
+}
+
 // The bar is never finished, so that it can be wiped.
-static bool show_progress(void *start, uint64_t done, uint64_t total) {
-  if (done < total && seconds_now() - *(double *)start >= 0.5)
+static bool show_progress(void *load, uint64_t done, uint64_t total) {
+  if (done < total && seconds_now() - ((Load *)load)->start >= 0.5)
     progress_show("loading", in_mib(done), in_mib(total), "MiB", 100);
   return true;
 }
@@ -31,7 +41,7 @@ ingot_speculation chosen_speculation(const ingot_pack *pack, const ModelFlags *f
 
 ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
   if (flags->context.is_set && flags->context.value == 0) die(EXIT_USAGE, "--context must be at least 1");
-  double start = seconds_now();
+  Load load = {seconds_now()};
   ingot_speculation mode = chosen_speculation(pack, flags);
   ingot_model_options options = {
       .size = sizeof options,
@@ -39,10 +49,14 @@ ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
       .variant = flags->variant,
       .context = (uint32_t)flags->context.value,
       .progress = isatty(STDERR_FILENO) ? show_progress : NULL,
-      .user = &start,
+      .user = &load,
+      .save_pipelines = save_pipelines,
       .drafter = ingot_pack_describe(pack)->drafter_bytes &&
                  (mode == INGOT_SPECULATE_AUTO || mode == INGOT_SPECULATE_DRAFT),
   };
+  pipeline_file_read(&load.pipelines, pack, &options);
+  options.pipeline_cache = load.pipelines.data;
+  options.pipeline_cache_size = load.pipelines.size;
   ingot_model *model;
   ingot_error error;
   ingot_status status = ingot_model_load(pack, &options, &model, &error);
@@ -51,6 +65,7 @@ ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
     options.drafter = false;
     status = ingot_model_load(pack, &options, &model, &error);
   }
+  free(load.pipelines.data);
   progress_clear();
   check(status, &error);
   ingot_session *session;

@@ -194,6 +194,12 @@ typedef struct {
   void *user;
   const struct ingot_vulkan_device *vulkan; // the app's own, in place of `device`; see ingot_vulkan.h
   bool drafter; // loads the pack's drafter too, if it has one; requests then use it by default
+  // Compiled kernels, for drivers that keep none themselves. A load that compiled some gives `save_pipelines`
+  // bytes for the next load's `pipeline_cache`. Those of another pack or driver, or damaged ones, are
+  // ignored.
+  const void *pipeline_cache;
+  size_t pipeline_cache_size;
+  void (*save_pipelines)(void *user, const void *data, size_t size);
 } ingot_model_options;
 
 // Loads the first variant that the device supports, has memory for (with one session) and passes its

@@ -24,7 +24,7 @@ GROWING(ingot_pack_options, user, 32, 40);
 GROWING(ingot_pack_info, drafter_bytes, 136, 144);
 GROWING(ingot_variant_info, bytes_per_position, 32, 40);
 GROWING(ingot_device_info, subgroup_size, 48, 56);
-GROWING(ingot_model_options, drafter, 56, 64);
+GROWING(ingot_model_options, save_pipelines, 80, 88);
 GROWING(ingot_vulkan_device, user, 80, 88);
 GROWING(ingot_model_info, has_drafter, 40, 48);
 GROWING(ingot_session_options, context, 8, 16);

@@ -112,6 +112,20 @@ ingot_status ingot_vk_self_test(Device *device, uint32_t context, ingot_error *e
 
 ingot_status ingot_vk_upload_weights(Device *device, const ingot_model_options *options, ingot_error *error);
 
+// pipeline_cache.c
+
+typedef struct {
+  VkPipelineCache handle; // null if the app keeps none, or the driver could not make one
+  uint64_t key;           // of the variant and the driver
+  size_t given_size;      // of the driver's data that it started with
+} PipelineCache;
+
+PipelineCache ingot_vk_open_pipeline_cache(const Device *device, const ingot_model_options *options);
+
+// Gives the app what it holds, if that has grown. A cache only saves time, so nothing here fails.
+void ingot_vk_save_pipeline_cache(const Device *device, const PipelineCache *cache,
+                                  const ingot_model_options *options);
+
 // pipelines.c
 
 // Creates the pipelines, and meanwhile runs the self-test and then uploads the weights.

@@ -7,6 +7,7 @@ typedef struct {
   Device *device;
   uint32_t *order; // the kernels that known programs use, the self-test's first
   uint32_t count, self_test_count;
+  PipelineCache cache;
   _Atomic uint32_t next;
   _Atomic VkResult failure;
   _Atomic uint32_t failed_kernel;
@@ -37,7 +38,7 @@ static ingot_status create_layouts(Device *device, ingot_error *error) {
   return ingot_vk_check(result, "create the pipeline layout", error);
 }
 
-static VkResult create_pipeline(Device *device, uint32_t index) {
+static VkResult create_pipeline(Device *device, VkPipelineCache cache, uint32_t index) {
   enum { SPIRV_MAGIC = 0x07230203, SPIRV_HEADER_SIZE = 20 };
   const PackKernel *kernel = &device->variant->kernels[index];
   VkShaderModuleCreateInfo code = {STYPE(SHADER_MODULE_CREATE_INFO), .codeSize = kernel->code_size,
@@ -58,8 +59,8 @@ static VkResult create_pipeline(Device *device, uint32_t index) {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
   VkResult result = device->vk->CreateShaderModule(device->handle, &code, NULL, &info.stage.module);
   if (result != VK_SUCCESS) return result;
-  result = device->vk->CreateComputePipelines(device->handle, VK_NULL_HANDLE, 1, &info, NULL,
-                                              &device->pipelines[index]);
+  result =
+      device->vk->CreateComputePipelines(device->handle, cache, 1, &info, NULL, &device->pipelines[index]);
   device->vk->DestroyShaderModule(device->handle, info.stage.module, NULL);
   return result;
 }
@@ -69,7 +70,8 @@ static void compile_until(Compilation *compilation, uint32_t end) {
   uint32_t place = compilation->next;
   while (place < end && compilation->failure == VK_SUCCESS) {
     if (!atomic_compare_exchange_weak(&compilation->next, &place, place + 1)) continue;
-    VkResult result = create_pipeline(compilation->device, compilation->order[place]);
+    VkResult result =
+        create_pipeline(compilation->device, compilation->cache.handle, compilation->order[place]);
     if (result == VK_SUCCESS) continue;
     compilation->failed_kernel = compilation->order[place];
     compilation->failure = result;
@@ -166,7 +168,10 @@ ingot_status ingot_vk_prepare_variant(Device *device, const ingot_model_options 
     list_kernels(&compilation, is_listed, true);
     compilation.self_test_count = compilation.count;
     list_kernels(&compilation, is_listed, false);
+    compilation.cache = ingot_vk_open_pipeline_cache(device, options);
     status = compile_and_load(&compilation, options, error);
+    if (status == INGOT_OK) ingot_vk_save_pipeline_cache(device, &compilation.cache, options);
+    device->vk->DestroyPipelineCache(device->handle, compilation.cache.handle, NULL);
   } else {
     status = out_of_memory(error);
   }
