@@ -85,6 +85,7 @@ def assert_is_taken_or_named(server, path, request, key):
     assert not is_missing or response.json["error"]["param"] == key
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("path", "module", "start"), [(CHAT, chat_params, "messages"), (TEXT, text_params, "prompt")]
 )

@@ -223,3 +223,12 @@ def test_a_final_message_is_continued_as_in_transformers(render, tokenizer, name
             [user(), last], chat_template=template, tokenize=False, **keys
         )
         assert render(template, [user(), last], **keys) == expected
+
+
+def test_continuing_drops_nothing(render):
+    for field, last in [
+        ("content", assistant("a", tool_calls=[CALL])),
+        ("reasoning_content", assistant("a", reasoning_content="b")),
+    ]:
+        template = published_template("qwen3").read_text()
+        assert "would drop" in render(template, [user(), last], continue_final_message=field, status=1)

@@ -19,15 +19,21 @@ const char *continued_field(Vm *vm, Value body) {
 
 static Value with_end_labelled(Vm *vm, Value variables, const char *field) {
   Value messages = member(variables, "messages");
+  blame(vm, "continue_final_message");
   if (!messages.count) return variables;
   Value *last = &messages.items[messages.count - 1], text = member(*last, field);
   if (text.type != VALUE_STRING)
     return vm_reject(vm, "\"continue_final_message\" needs text in the last message's \"%s\"", field);
+  bool is_reasoning = strcmp(field, "content") != 0;
+  if (is_given(member(*last, "tool_calls")) || (is_reasoning && value_is_true(member(*last, "content"))))
+    return vm_reject(vm, "\"continue_final_message\" would drop what follows the last message's \"%s\"",
+                     field);
   Writer out = {0};
   write_string(vm, &out, text);
   write_ascii(vm, &out, END_LABEL " ");
   put_member(vm, last, field, written_string(vm, &out));
-  if (strcmp(field, "content") != 0) put_member(vm, last, "thinking", written_string(vm, &out));
+  if (is_reasoning) put_member(vm, last, "thinking", written_string(vm, &out));
+  blame(vm, "messages");
   return variables;
 }
 
