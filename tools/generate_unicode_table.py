@@ -124,7 +124,11 @@ def main() -> None:
     runs = (f"{len(list(run)) << 8 | value:#x}" for value, run in itertools.groupby(probe()))
     legend = "// Runs of code points from U+0000 on: length << 8 | flags | general category."
     write("unicode_table.inc", legend, wrap(runs))
-    write("nfc_table.inc", "// The tables of a compose stage; see runtime/embedded/text/format.h.", *nfc_tables())
+    write(
+        "nfc_table.inc",
+        "// The tables of a compose stage; see runtime/embedded/text/format.h.",
+        *nfc_tables(),
+    )
 
 
 if __name__ == "__main__":

@@ -62,13 +62,18 @@ static Part build_choice(Grammar *grammar, json_t *list, Part next) {
   return next;
 }
 
+static Part build_json(Grammar *grammar, json_t *text, Part next) {
+  Value schema = parse_json(&grammar->vm, json_string_value(text), json_string_length(text));
+  return grammar_json(grammar, &schema, &schema, next);
+}
+
 static Part build(Grammar *grammar, json_t *parts) {
   Part next = PART_END;
   for (size_t i = json_array_size(parts); i--;) {
     json_t *argument = json_array_get(json_array_get(parts, i), 1);
     const char *kind = json_string_value(json_array_get(json_array_get(parts, i), 0));
     const char *text = json_string_value(argument);
-    if (!strcmp(kind, "json")) next = grammar_json_text(grammar, text, json_string_length(argument), next);
+    if (!strcmp(kind, "json")) next = build_json(grammar, argument, next);
     if (!strcmp(kind, "choice")) next = build_choice(grammar, argument, next);
     if (!strcmp(kind, "text")) next = grammar_text(grammar, text, next);
     if (!strcmp(kind, "until")) next = grammar_until(grammar, text, next);

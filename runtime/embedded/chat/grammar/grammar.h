@@ -47,9 +47,6 @@ Part grammar_space(Grammar *grammar, Part next);
 // masks cannot enforce rules nothing out, so validate the result.
 Part grammar_json(Grammar *grammar, const struct Value *schema, const struct Value *root, Part next);
 
-// The same from a schema's text.
-Part grammar_json_text(Grammar *grammar, const char *schema, size_t size, Part next);
-
 // A string under the schema, without quotes or escapes. PART_NEVER if there is none, or that is too costly.
 Part grammar_bare_string(Grammar *grammar, const struct Value *schema, const struct Value *root, Part next);
 

@@ -5,8 +5,6 @@
 #include "runtime/embedded/chat/template/print.h"
 #include "runtime/embedded/core/support.h"
 
-enum { MAX_SCHEMA_SIZE = 1 << 20 };
-
 // The rule is defined later, by grammar_json.
 Part schema_part(SchemaReader *reader, const Schema *schema, Part next) {
   uint32_t id = table_intern(reader->vm, &reader->rules, schema->conjuncts, schema->count * sizeof(Conjunct));
@@ -100,13 +98,4 @@ Part grammar_bare_string(Grammar *grammar, const Value *schema, const Value *roo
   Part strings = strings_part(&reader, &unfolded, part_open_end(grammar));
   document_free(&reader.document);
   return part_unquote(grammar, strings, next);
-}
-
-Part grammar_json_text(Grammar *grammar, const char *schema, size_t size, Part next) {
-  if (size > MAX_SCHEMA_SIZE) return grammar_refuse(grammar, "the schema is over 1 MiB");
-  uint32_t error_at;
-  Value root = value_from_json(&grammar->vm, string_from_utf8(&grammar->vm, schema, size), &error_at);
-  if (root.type == VALUE_UNDEFINED)
-    return grammar_refuse(grammar, "the schema is not JSON in UTF-8: see character %u", error_at + 1);
-  return grammar_json(grammar, &root, &root, next);
 }
