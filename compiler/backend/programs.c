@@ -1,5 +1,6 @@
 // A variant's programs, and what each is made of.
 #include "compiler/backend/lowering.h"
+#include "compiler/backend/peaks.h"
 #include "compiler/kernels/attention.h"
 #include "compiler/kernels/self_test.h"
 
@@ -106,6 +107,7 @@ bool variant_plan_programs(Variant *variant, Error *error) {
   add_prefills(variant, "prefill", PACK_ROLE_PREFILL);
   add_round(variant, "verify8", PACK_ROLE_VERIFY, MATVEC_ROWS, 0);
   if (variant->drafter.model) add_drafter_programs(variant);
+  add_peak_programs(variant);
 
   PackBuffer *work = &variant->buffers.items[BUFFER_WORK];
   for (size_t i = 0; i < variant->programs.count; i++) {

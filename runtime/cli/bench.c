@@ -97,7 +97,30 @@ double median(double *values, size_t count) {
   return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
-static void measure(const Bench *bench, const struct Measurement *measurement) {
+// It follows the first figure, which has brought the GPU's clocks up.
+static void report_peaks(Bench *bench) {
+  bench->has_measured_peaks = true;
+  Amounts peaks = bench->peaks = measure_peaks(bench->session);
+  if (peaks.bytes == 0 || peaks.flops == 0) return;
+  if (bench->result)
+    json_object_update_new(bench->result, json_pack("{sf sf s{}}", "peak_gb_per_second", peaks.bytes / 1e9,
+                                                    "peak_tflop_per_second", peaks.flops / 1e12, "shares"));
+  else
+    printf("%-14s %9.1f GB/s\n%-14s %9.2f TFLOP/s\n", "bandwidth", peaks.bytes / 1e9, "arithmetic",
+           peaks.flops / 1e12);
+}
+
+// A prefill is bound by arithmetic, and the others by bandwidth. 0 if that has not been measured.
+static double share_of_peak(const Bench *bench, const struct Measurement *measurement, double rate) {
+  static const char *const ROLES[] = {[PREFILL] = "prefill", [DECODE] = "decode", [VERIFY] = "score"};
+  if (bench->peaks.bytes == 0 || bench->peaks.flops == 0) return 0;
+  Amounts cost =
+      token_cost(bench->session, ROLES[measurement->work], measurement->depth + measurement->count / 2);
+  return rate *
+         (measurement->work == PREFILL ? cost.flops / bench->peaks.flops : cost.bytes / bench->peaks.bytes);
+}
+
+static void measure(Bench *bench, const struct Measurement *measurement) {
   const ingot_model_info *model = describe_model(bench->session);
   const char *obstacle = NULL;
   if (measurement->work == VERIFY && !model->score_rows) obstacle = "the variant cannot score";
@@ -110,11 +133,19 @@ static void measure(const Bench *bench, const struct Measurement *measurement) {
   measure_once(bench, measurement);
   for (uint32_t i = 0; i < bench->repeats; i++) rates[i] = measure_once(bench, measurement);
   double rate = median(rates, bench->repeats);
-  if (bench->result)
+  if (!bench->has_measured_peaks) report_peaks(bench);
+  double share = share_of_peak(bench, measurement, rate);
+  if (bench->result) {
     json_object_set_new(bench->result, measurement->key, json_real(rate));
-  else
-    printf("%-14s %9.1f tok/s (min %.1f, max %.1f)\n", measurement->key, rate, rates[0],
-           rates[bench->repeats - 1]);
+    if (share > 0)
+      json_object_set_new(json_object_get(bench->result, "shares"), measurement->key, json_real(share));
+    return;
+  }
+  printf("%-14s %9.1f tok/s (min %.1f, max %.1f)", measurement->key, rate, rates[0],
+         rates[bench->repeats - 1]);
+  if (share > 0)
+    printf(", %.0f%% of the %s", 100 * share, measurement->work == PREFILL ? "arithmetic" : "bandwidth");
+  printf("\n");
   flush_output();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/cli/cli.h"
+#include "runtime/cli/peaks.h"
 
 typedef struct {
   ingot_session *session;
@@ -10,6 +11,8 @@ typedef struct {
   uint32_t repeats;
   const char *only; // comma-separated keys, or NULL for all
   json_t *result;   // NULL to print text instead
+  bool has_measured_peaks;
+  Amounts peaks;
 } Bench;
 
 bool bench_wants(const Bench *bench, const char *key);

@@ -116,7 +116,7 @@ void bench_profile(const Bench *bench) {
   json_t *results = json_array();
   for (size_t i = 0; (program = ingot_model_program(session->model, i)); i++) {
     if (!bench_wants(bench, program->name) && !bench_wants(bench, program->role)) continue;
-    if (program->rows > session->context) continue;
+    if (program->rows > session->context || (!bench->only && strcmp(program->role, "peak") == 0)) continue;
     uint32_t deepest = session->context - program->rows;
     if (program->position_limit && deepest >= program->position_limit) deepest = program->position_limit - 1;
     uint32_t depths[2];

@@ -397,7 +397,7 @@ INGOT_API ingot_status ingot_session_score(ingot_session *session, const uint32_
 typedef struct {
   size_t size;
   const char *name;
-  const char *role;        // "prefill", "pick", "decode", "score", "verify", or a drafter's
+  const char *role;        // "prefill", "pick", "decode", "score", "verify", "peak", or a drafter's
   uint32_t rows;           // the most tokens that it takes
   uint32_t position_limit; // it runs only at positions under this; 0 is no limit
 } ingot_program_info;

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer, processors
 
 from packs import read_pack, write_pack
 from programs import BUILD, ROOT, on_lavapipe
+from variants import read_variants, steps_of
 
 GREEDY = ("--temperature", 0, "--ignore-stop", "--json")
 
@@ -132,8 +133,19 @@ def test_bench_measures_what_the_context_holds(ingot, random_model, compile_pack
     model = random_model(layers=1, spare_rows=3)
     pack = compile_pack(model, "--target", "lavapipe", context_window_size=128, prefill_chunk_size=16)
     figures = ingot.json("bench", pack, "--repeats", 1, "--json")
+    shares, bandwidth, arithmetic = map(
+        figures.pop, ["shares", "peak_gb_per_second", "peak_tflop_per_second"]
+    )
     assert set(figures) == {"device", "variant", "memory_bytes", "first-token", "pp128", "tg128"}
     assert min(figures["first-token"], figures["pp128"], figures["tg128"]) > 0
+
+    def cost(program, unit):  # half-way through the 128 tokens
+        steps = steps_of(read_variants(pack)["lavapipe"], program)
+        return sum(step[unit] + 64 * step[f"{unit}_per_position"] for step in steps)
+
+    flops, size = figures["pp128"] * cost("prefill8", "flops") / 8, figures["tg128"] * cost("decode", "bytes")
+    expected = {"pp128": flops / arithmetic / 1e12, "tg128": size / bandwidth / 1e9}
+    assert shares == pytest.approx(expected, 1e-4)
 
 
 def test_a_profile_adds_up_its_kernels(ingot, tiny_pack):

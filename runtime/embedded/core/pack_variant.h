@@ -210,6 +210,7 @@ typedef enum {
   // match. It also leaves them in DRAFTS, and the drafter's logits in LOGITS. It does nothing lasting if
   // FAULT is set.
   PACK_ROLE_DRAFT = 9,
+  PACK_ROLE_PEAK = 10, // only moves its steps' bytes or computes their flops, as fast as the device can
 } PackRole;
 
 // Among a role's programs, the runtime takes the first that has enough rows, allows POSITION and has not

@@ -166,7 +166,8 @@ static bool check_program(const Variant *variant, const PackProgram *program, ui
 static bool check_programs(Variant *variant, PackProgram *programs, uint32_t count, uint32_t context) {
   uint32_t roles = 0, last_role = variant->has_drafter ? PACK_ROLE_DRAFT : PACK_ROLE_VERIFY;
   for (uint32_t i = 0; i < count; i++) {
-    if (programs[i].role == 0 || programs[i].role > last_role) continue;
+    if (programs[i].role == 0 || (programs[i].role > last_role && programs[i].role != PACK_ROLE_PEAK))
+      continue;
     if (!check_program(variant, &programs[i], context)) return false;
     if (programs[i].role == PACK_ROLE_VERIFY || programs[i].role == PACK_ROLE_DRAFTER_VERIFY)
       variant->verify_rows = larger(variant->verify_rows, programs[i].rows);
