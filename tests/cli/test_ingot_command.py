@@ -139,11 +139,12 @@ def test_bench_measures_what_the_context_holds(ingot, random_model, compile_pack
     assert set(figures) == {"device", "variant", "memory_bytes", "first-token", "pp128", "tg128"}
     assert min(figures["first-token"], figures["pp128"], figures["tg128"]) > 0
 
-    def cost(program, unit):  # half-way through the 128 tokens
+    def cost(program, fixed, per_position):  # half-way through the 128 tokens
         steps = steps_of(read_variants(pack)["lavapipe"], program)
-        return sum(step[unit] + 64 * step[f"{unit}_per_position"] for step in steps)
+        return sum(step[fixed] + 64 * step[per_position] for step in steps)
 
-    flops, size = figures["pp128"] * cost("prefill8", "flops") / 8, figures["tg128"] * cost("decode", "bytes")
+    flops = figures["pp128"] * cost("prefill8", "flops", "more_flops") / 8
+    size = figures["tg128"] * cost("decode", "bytes", "more_bytes")
     expected = {"pp128": flops / arithmetic / 1e12, "tg128": size / bandwidth / 1e9}
     assert shares == pytest.approx(expected, 1e-4)
 
