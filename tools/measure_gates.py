@@ -11,6 +11,7 @@ from pathlib import Path
 
 GATES = ("teacher_forced", "free_running", "kl", "top1", "perplexity", "vocabulary")
 OUTER_LAYERS = "quantization_rules=[{layers: [0-8, 20-29], format: q5}]"  # half of the weights: 5.0 bits
+SIMULATE = ("--simulate", "--json", "--set=verify.context_tokens=0")  # no pack will use the long text
 
 
 def main() -> None:
@@ -46,7 +47,7 @@ def main() -> None:
     }
     for name, flags in arms.items():
         reuse = "--reference" if reference.exists() else "--save-reference"
-        report = ingotc(f"{name}.json", "verify", *flags, "--simulate", "--json", reuse, reference)
+        report = ingotc(f"{name}.json", "verify", *flags, *SIMULATE, reuse, reference)
         gates = json.loads(report.read_text())["gates"]
         print(f"| {name} |", " | ".join(f"{gates[gate]['value']:.3g}" for gate in GATES), "|", flush=True)
 
