@@ -67,6 +67,10 @@ def test_a_pack_without_a_name_goes_by_its_file(server, roomy_pack):
     assert server.ask(TEXT, SHORT).json["model"] == roomy_pack.name
 
 
+def test_a_body_may_begin_with_a_byte_order_mark(server):
+    assert server.ask(TEXT, '{"prompt": [1], "max_tokens": 1}'.encode("utf-8-sig")).status == 200
+
+
 def test_the_size_limit(server):
     body = b'{"prompt": [1], "max_tokens": 1}'.ljust(4 * MIB)
     assert server.ask(TEXT, body).status == 200

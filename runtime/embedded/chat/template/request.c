@@ -35,6 +35,8 @@ Value request_body(Vm *vm, const ingot_chat_request *request) {
   if (!request->json) return vm_collect(vm, VALUE_DICT, vm->height);
   Value text = string_from_utf8(vm, request->json, request->json_size);
   if (!is_given(text)) return vm_reject(vm, "the request is not valid JSON, since it is not valid UTF-8");
+  enum { BYTE_ORDER_MARK = 0xFEFF }; // a request is often a file that Windows saved
+  if (text.count && *text.chars == BYTE_ORDER_MARK) text = string_slice(text, 1, text.count);
   uint32_t error_at = 0;
   Value body = value_from_json(vm, text, &error_at);
   if (!is_given(body)) return vm_reject(vm, "the request is not valid JSON at character %u", error_at + 1);
