@@ -14,9 +14,14 @@ import numpy as np
 from reference import QUANTIZATIONS, Reference, relative_l2
 
 BOUND = 0.01  # each row's relative L2 distance
+INT8_BOUND = 0.08  # the same on random weights, for a variant whose prefill rounds its inputs to int8
 
 # Runs `ingot` with these arguments and this input, and returns its output.
 Runner = Callable[[Sequence[str], str], str]
+
+
+def bound_of(variant: str) -> float:
+    return INT8_BOUND if variant.endswith("-int8") else BOUND
 
 
 def random_prompt(length: int, vocabulary: int) -> list[int]:
@@ -79,7 +84,7 @@ def main() -> None:
         }
         if not variant.startswith("webgpu"):  # the browser package has no call that scores
             errors["score"] = scoring_error(run, reference, prompts[-1], min(19, len(prompts[-1])))
-        passed &= max(errors.values()) <= BOUND
+        passed &= max(errors.values()) <= bound_of(variant)
         print(variant, *(f"{name}: {error:.3%}" for name, error in errors.items()), sep="  ", flush=True)
     sys.exit(0 if passed else 1)
 

@@ -81,6 +81,30 @@ static bool write_variants(Arena *arena, Workshop *workshop, PackWriter *writer,
   return written;
 }
 
+static bool model_suits_int8(const Model *model) {
+  for (size_t i = 1; i < model->head; i++) {
+    const Matrix *matrix = model->stages.items[i].matrix;
+    for (uint32_t j = 0; matrix && j < matrix->segment_count; j++)
+      if (format_suits_int8(matrix->segments[j].format)) return true;
+  }
+  return false;
+}
+
+// Without int8, a family's target for it would only repeat the next one.
+static bool choose_targets(Arena *arena, Workshop *workshop, Error *error) {
+  const BackendOptions *options = workshop->options;
+  Targets all = {0};
+  if (!targets_select(arena, options->targets, options->target_count, &all, error)) return false;
+  bool has_int8 = !options->forbids_int8 && model_suits_int8(workshop->model);
+  for (size_t i = 0; i < all.count; i++) {
+    Target target = all.items[i];
+    if (target.int8 && !has_int8 && target.optional) continue;
+    if (!has_int8) target.int8 = INT8_NEVER;
+    PUSH(arena, workshop->targets, target);
+  }
+  return true;
+}
+
 bool backend_check(const BackendOptions *options, Error *error) {
   Arena arena = {0};
   Targets targets = {0};
@@ -97,7 +121,7 @@ bool backend_compile(const BackendOptions *options, const Model *model, const Te
   Workshop workshop = {model, options, options->draft ? &drafter : NULL};
   bool written =
       (!options->draft || drafter_build(&arena, options, model, &drafter, error)) &&
-      targets_select(&arena, options->targets, options->target_count, &workshop.targets, error) &&
+      choose_targets(&arena, &workshop, error) &&
       (!options->dump_folder || dump_model(model, options->dump_folder, error)) &&
       write_variants(&arena, &workshop, writer, error) &&
       model_write_weights(model, source, options, writer, error) &&

@@ -14,6 +14,7 @@ typedef struct {
   // Each is "vulkan", a family of variants, one variant, or the path of a target file (*.yaml).
   const char *const *targets;
   size_t target_count;
+  bool forbids_int8;
   const char *dump_folder; // or NULL
   unsigned threads;
   // Either may be NULL. Progress is in bytes of packed weights, and comes from one thread at a time.

@@ -80,17 +80,31 @@ static KernelBuilder *product_kernel(const Target *target, uint32_t rows) {
   return target->arithmetic == ARITHMETIC_MATRICES ? gemm_matrices_kernel : gemm_scalar_kernel;
 }
 
+static Tensor *lower_quantize(Lowering *lowering, const Stage *stage, Tensor *input) {
+  uint32_t columns = stage->matrix->tiles * TILE_COLUMNS;
+  Tensor *quantized = new_operand(lowering, "quantized", columns);
+  Task *task = add_task(lowering, "quantize", quantize_operand_kernel, stage, input, quantized);
+  task->spec.matrix.tiles = stage->matrix->tiles;
+  task->cost.bytes = 3.5 * lowering->rows * columns;
+  return quantized;
+}
+
 void add_shards(Lowering *lowering, KernelBuilder *build, const Stage *stage, uint32_t first_strip,
                 Tensor *input, Tensor *output) {
   if (!build) build = product_kernel(lowering->variant->env.target, lowering->rows);
   const Shards *shards = shards_of(lowering->part, stage);
+  Tensor *quantized = NULL;
   for (size_t i = 0; i < shards->count; i++) {
     Shard shard = shards->items[i];
     uint32_t skipped = larger(first_strip, shard.first_strip) - shard.first_strip;
     if (skipped >= shard.strips) continue;
     shard.first_strip += skipped;
     shard.strips -= skipped;
-    Task *task = add_task(lowering, stage->name, build, stage, input, output);
+    bool int8 = build == gemm_scalar_kernel && lowering->variant->env.target->int8 &&
+                format_suits_int8(shard.segment->format);
+    if (int8 && !quantized) quantized = lower_quantize(lowering, stage, input);
+    Task *task = add_task(lowering, stage->name, int8 ? gemm_int8_kernel : build, stage,
+                          int8 ? quantized : input, output);
     task->spec.matrix = shape_of(stage, &shard);
     task->spec.from_last_row = lowering->program.role == PACK_ROLE_PICK;
     task->weights_buffer = shard.buffer;

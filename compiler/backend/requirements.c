@@ -58,6 +58,18 @@ static void require_matrices(Builder *builder, const Target *target) {
                    integerDotProduct4x8BitPackedMixedSignednessAccelerated));
 }
 
+static void require_dot_bytes(Builder *builder, const Target *target) {
+  REQUIRE(builder, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, PACK_REQUIRE_EXTENSION, 0);
+  REQUIRE(builder, "shaderIntegerDotProduct", PACK_REQUIRE_FEATURE,
+          VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES, FIRST_MEMBER);
+  if (target->int8 == INT8_ACCELERATED)
+    REQUIRE(builder, "hardware for dot products of bytes", PACK_REQUIRE_PROPERTY,
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES,
+            MEMBER(VkPhysicalDeviceShaderIntegerDotProductProperties,
+                   integerDotProduct4x8BitPackedSignedAccelerated),
+            VK_TRUE, VK_TRUE);
+}
+
 // Vulkan does not promise that workgroups run side by side. NVIDIA's do, when each can have a multiprocessor.
 static void require_multiprocessors(Builder *builder, uint32_t count) {
   REQUIRE(builder, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME, PACK_REQUIRE_EXTENSION, 0);
@@ -75,6 +87,11 @@ static void require_webgpu(Builder *builder, const Variant *variant, const KirKe
     REQUIRE(builder, "subgroups", PACK_REQUIRE_WEB_FEATURE, 0);
     REQUIRE(builder, arena_format(builder->arena, "subgroups of exactly %u", size),
             PACK_REQUIRE_WEB_SUBGROUPS, size, size);
+  }
+  if (most->uses & KIR_USES_DOT_BYTES) {
+    REQUIRE(builder, WGSL_DOT_BYTES, PACK_REQUIRE_WEB_LANGUAGE, 0);
+    // WebGPU does not say whether they are fast. Metal has no such instruction.
+    if (target->int8 == INT8_ACCELERATED) REQUIRE(builder, "apple", PACK_REQUIRE_WEB_NOT_VENDOR, 0);
   }
   uint32_t bindings = 0;
   for (size_t i = 0; i < variant->kernels.count; i++)
@@ -135,6 +152,7 @@ Requirements variant_requirements(Variant *variant) {
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES,
             MEMBER(VkPhysicalDeviceVulkanMemoryModelFeatures, vulkanMemoryModel));
   if (most.uses & KIR_USES_ADDRESSES) REQUIRE(&builder, "bufferDeviceAddress", PACK_REQUIRE_ADDRESSES, 0);
+  if (most.uses & KIR_USES_DOT_BYTES) require_dot_bytes(&builder, target);
   if (most.uses & KIR_USES_MATRICES) require_matrices(&builder, target);
   if (target->resident_groups && target->arithmetic == ARITHMETIC_FRAGMENTS)
     require_multiprocessors(&builder, target->resident_groups);

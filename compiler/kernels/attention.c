@@ -7,13 +7,13 @@ enum { MOST_SPLITS = 64, FRAGMENT_SPLIT_ROWS = 8 };
 
 static uint32_t group_size(const KernelEnv *env) { return env->model->heads / env->model->kv_heads; }
 
-static AttentionPlan scalar_plan(const KernelEnv *env, uint32_t rows, uint32_t threads, uint32_t most_rows) {
+static AttentionPlan scalar_plan(const KernelEnv *env, uint32_t rows, uint32_t threads) {
   uint32_t teams = threads / 32, stride = env->head_stride;
   AttentionPlan plan = {attention_scalar_kernel, threads, .block = 32};
-  plan.tile_rows = round_up(smaller(rows * group_size(env), most_rows), teams);
+  plan.tile_rows = round_up(smaller(rows * group_size(env), 2 * teams), teams);
   while (plan.block * (stride * 2 + 8) + plan.tile_rows * (stride + plan.block) * 4 >
          env->target->shared_kib * 1024) {
-    if (plan.tile_rows >= 4 * teams || (plan.block == 4 && plan.tile_rows > teams))
+    if (plan.block == 4 && plan.tile_rows > teams)
       plan.tile_rows -= teams;
     else if (plan.block > 4)
       plan.block /= 2;
@@ -28,7 +28,7 @@ static AttentionPlan fragment_split_plan(uint32_t threads, uint32_t block) {
                          larger(block, threads / 32 * 8)};
 }
 
-static AttentionPlan prefill_plan(const KernelEnv *env, uint32_t rows) {
+static AttentionPlan prefill_plan(const KernelEnv *env) {
   const Target *target = env->target;
   // Fragments stage keys and values together. Matrices stage one at a time, but also their scores.
   uint32_t block = target->flash_block,
@@ -36,8 +36,7 @@ static AttentionPlan prefill_plan(const KernelEnv *env, uint32_t rows) {
   while (block > 16 && block * env->head_stride > most_elements) block /= 2;
   if (uses_fragments(target))
     return (AttentionPlan){attention_fragments_kernel, target->flash_rows * 2, target->flash_rows, block};
-  if (target->arithmetic == ARITHMETIC_SCALAR)
-    return scalar_plan(env, rows, target->flash_threads, target->flash_rows);
+  if (target->arithmetic == ARITHMETIC_SCALAR) return attention_tiled_plan(env);
   uint32_t threads = target->flash_rows / target->matrix_m * target->subgroup_size;
   return (AttentionPlan){attention_matrices_kernel, threads, target->flash_rows, block};
 }
@@ -57,10 +56,10 @@ AttentionPlan attention_plan(const KernelEnv *env, uint32_t rows) {
     solo.splits = solo_attention_splits(env);
     return solo;
   }
-  if (rows > ATTENTION_SPLIT_ROWS) return with_tasks(prefill_plan(env, rows), env, rows, 0);
+  if (rows > ATTENTION_SPLIT_ROWS) return with_tasks(prefill_plan(env), env, rows, 0);
   uint32_t threads = target->attention_threads;
   AttentionPlan plan = uses_fragments(target) ? fragment_split_plan(threads, target->attention_block)
-                                              : scalar_plan(env, rows, threads, threads / 16);
+                                              : scalar_plan(env, rows, threads);
   return with_tasks(plan, env, rows, target->attention_groups * (rows > 1 ? 2 : 1));
 }
 

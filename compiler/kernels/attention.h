@@ -9,8 +9,8 @@
 #include "compiler/kernels/projection.h"
 
 // Queries -> the attended operand, or partial results if the plan splits.
-KernelBuilder attention_scalar_kernel, attention_matrices_kernel, attention_fragments_kernel,
-    attention_split_kernel;
+KernelBuilder attention_scalar_kernel, attention_tiled_kernel, attention_matrices_kernel,
+    attention_fragments_kernel, attention_split_kernel;
 
 // One row's queries -> the attended operand, in one dispatch. It is the quicker way at positions under the
 // limit, which is 0 on targets that cannot run it.
@@ -34,6 +34,7 @@ typedef struct {
 
 AttentionPlan attention_plan(const KernelEnv *env, uint32_t rows);
 AttentionPlan attention_plan_resident(const KernelEnv *env);
+AttentionPlan attention_tiled_plan(const KernelEnv *env);
 
 // The f32x2 that partial results take.
 uint32_t attention_partial_pairs(const KernelEnv *env, const AttentionPlan *plan, uint32_t rows);

@@ -1,5 +1,5 @@
 // Flash attention on cooperative matrices of unknown layout. Each subgroup owns one matrix's worth of rows.
-// Scores go through workgroup memory, where one lane takes each row's softmax.
+// Scores go through workgroup memory, where a few lanes share each row's softmax.
 #include "compiler/kernels/attention.h"
 
 typedef struct {
@@ -7,6 +7,7 @@ typedef struct {
   AttentionTask task;
   uint32_t m, n, k, runs; // `runs` of eight f16 in a head
   Value thread, lane, first_row;
+  Value row;     // among the subgroup's, whose softmax this lane has a share in
   Array block;   // f16x8 [position][runs + 1]: queries at first, then keys or values
   Array scores;  // f32x4 [row][block / 4 + 1], from this subgroup's first row
   Array weights; // f16x8 [row][block / 8 + 1], likewise
@@ -79,25 +80,43 @@ static void score(const Flash *flash) {
   }
 }
 
+// The lanes of a row are `m` apart. Any beyond these repeat the others' work.
+static uint32_t row_lanes(const Flash *flash) {
+  return smaller(flash->attention.env->target->subgroup_size / flash->m, flash->attention.plan.block / 8);
+}
+
+static Value reduce_row(const Flash *flash, KirOp op, Value value) {
+  for (uint32_t lanes = 1; lanes < row_lanes(flash); lanes *= 2)
+    value = kir_binary(op, value, shuffle_xor(value, lanes * flash->m));
+  return value;
+}
+
 static void update_softmax(const Flash *flash, const QueryRow *row, Value start) {
-  uint32_t quads = flash->attention.plan.block / 4;
+  uint32_t quads = flash->attention.plan.block / 4 / row_lanes(flash);
+  Value first = mul(rem(quot(flash->lane, flash->m), row_lanes(flash)), quads);
   Value *scores = VALUES(quads), maxima = mul(filled(F32X4, 1), flash->maximum);
   for (uint32_t i = 0; i < quads; i++) {
-    Value positions = add(start, vec4(4 * i, 4 * i + 1, 4 * i + 2, 4 * i + 3));
+    Value quad = add(first, i), positions = add(mad(quad, 4, start), vec4(0, 1, 2, 3));
     scores[i] = choose(le(positions, row->position),
-                       load(flash->scores, mad(flash->lane, flash->score_stride, i)), MASKED_SCORE);
+                       load(flash->scores, mad(flash->row, flash->score_stride, quad)), MASKED_SCORE);
     maxima = max(maxima, scores[i]);
   }
-  Value maximum = max(max(part(maxima, 0), part(maxima, 1)), max(part(maxima, 2), part(maxima, 3)));
+  Value maximum = reduce_row(
+      flash, KIR_MAX, max(max(part(maxima, 0), part(maxima, 1)), max(part(maxima, 2), part(maxima, 3))));
   Value shrink = exp2_of(sub(flash->maximum, maximum)), totals = filled(F32X4, 0);
+  Value stores = lt(flash->lane, flash->m * row_lanes(flash));
   for (uint32_t run = 0; run < quads / 2; run++) {
     Value low = exp2_of(sub(scores[2 * run], maximum)), high = exp2_of(sub(scores[2 * run + 1], maximum));
     totals = add(totals, add(low, high));
-    store(flash->weights, mad(flash->lane, flash->weight_stride, run), pack_run(low, high));
+    KIR_IF (stores)
+      store(flash->weights, mad(flash->row, flash->weight_stride, add(quot(first, 2), run)),
+            pack_run(low, high));
   }
-  for (uint32_t i = 0; i < flash->n / 4; i++)
-    store(flash->factors, mad(flash->lane, flash->n / 4, i), shrink);
-  set(flash->total, mad(flash->total, shrink, sum_of_parts(totals)));
+  KIR_IF (lt(flash->lane, flash->m)) {
+    for (uint32_t i = 0; i < flash->n / 4; i++)
+      store(flash->factors, mad(flash->row, flash->n / 4, i), shrink);
+  }
+  set(flash->total, mad(flash->total, shrink, reduce_row(flash, KIR_ADD, sum_of_parts(totals))));
   set(flash->maximum, maximum);
 }
 
@@ -154,6 +173,7 @@ Launch attention_matrices_kernel(Arena *arena, const KernelSpec *spec) {
   flash.task = attention_group_task(&flash.attention);
   flash.thread = thread_index(target, plan.threads);
   flash.lane = built_in(KIR_LANE, target->subgroup_size);
+  flash.row = rem(flash.lane, flash.m);
   flash.first_row = mul(built_in(KIR_SUBGROUP, plan.threads / target->subgroup_size), flash.m);
   flash.block = shared_array(U32X4, plan.block * (flash.runs + 1));
   flash.scores = own_rows(&flash, F32X4, flash.score_stride);
@@ -163,7 +183,7 @@ Launch attention_matrices_kernel(Arena *arena, const KernelSpec *spec) {
   flash.sums = VARIABLES(flash.runs);
   return_if(negation(flash.task.active));
 
-  QueryRow row = query_row(&flash.attention, &flash.task, add(flash.first_row, flash.lane));
+  QueryRow row = query_row(&flash.attention, &flash.task, add(flash.first_row, flash.row));
   flash.maximum = variable(LEAST_MAXIMUM);
   flash.total = variable(0.0);
   for (uint32_t i = 0; i < flash.runs * 8 / flash.n; i++)
@@ -173,7 +193,7 @@ Launch attention_matrices_kernel(Arena *arena, const KernelSpec *spec) {
     stage(&flash, find_key, start);
     score(&flash);
     barrier();
-    KIR_IF (lt(flash.lane, flash.m)) update_softmax(&flash, &row, start);
+    update_softmax(&flash, &row, start);
     stage(&flash, find_value, start);
     sum_values(&flash);
   }

@@ -1,4 +1,4 @@
-// Attention in plain f32, for decode and prefill alike. A team of 32 invocations owns some of the tile's
+// Attention in plain f32, for programs of few rows. A team of 32 invocations owns some of the tile's
 // rows. A lane is a position while scores are made, and a quad of the head while values are summed.
 #include "compiler/kernels/attention.h"
 

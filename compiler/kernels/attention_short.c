@@ -4,7 +4,10 @@
 // softmax of its own over every so-manyth position. The squads are joined at the end.
 #include "compiler/kernels/attention.h"
 
-enum { PASSES = 8, MOST_ROUNDS = 2 }; // a round is the passes whose loads are in flight together
+enum { PASSES = 8 }; // in a round, whose loads are in flight together
+
+// Splitting costs about as much as two rounds of a large workgroup, or four of a small one.
+static uint32_t most_rounds(const Target *target) { return target->attention_threads < 256 ? 4 : 2; }
 
 static uint32_t squad_size(const KernelEnv *env) {
   uint32_t size = 4;
@@ -16,10 +19,13 @@ static uint32_t squad_count(const KernelEnv *env) {
   return smaller(env->target->attention_threads / squad_size(env), 32);
 }
 
+static bool has_shuffles(const KernelEnv *env) { return squad_size(env) <= env->target->subgroup_size; }
+
 uint32_t attention_short_limit(const KernelEnv *env) {
-  bool fits = squad_size(env) <= env->target->subgroup_size &&
-              squad_count(env) * (env->head_stride + 2) * 4 <= env->target->shared_kib * 1024;
-  return fits ? squad_count(env) * PASSES * MOST_ROUNDS : 0;
+  uint32_t floats = env->head_stride + 2 + (has_shuffles(env) ? 0 : (squad_size(env) + 1) * PASSES);
+  bool fits = !env->target->solo_rows && squad_count(env) &&
+              squad_count(env) * floats * 4 <= env->target->shared_kib * 1024;
+  return fits ? squad_count(env) * PASSES * most_rounds(env->target) : 0;
 }
 
 typedef struct {
@@ -30,15 +36,36 @@ typedef struct {
   Variable maximum, total, sums[2];
 } Short;
 
+// Adds each pass's dot product over the squad.
+static void sum_over_squad(const Short *s, Value dots[PASSES]) {
+  uint32_t size = squad_size(s->attention.env);
+  if (has_shuffles(s->attention.env)) {
+    for (uint32_t pass = 0; pass < PASSES; pass++) dots[pass] = lanes_reduce(KIR_ADD, size, dots[pass]);
+    return;
+  }
+  Array parts = at(shared_array(F32X4, s->squads, PASSES / 4, size + 1), s->squad);
+  barrier();
+  for (uint32_t i = 0; i < PASSES / 4; i++) store(at(parts, i), s->run, vector(4, &dots[4 * i]));
+  barrier();
+  for (uint32_t i = 0; i < PASSES / 4; i++) {
+    Value sums = load(at(parts, i), 0);
+    for (uint32_t lane = 1; lane < size; lane++) sums = add(sums, load(at(parts, i), lane));
+    for (uint32_t j = 0; j < 4; j++) dots[4 * i + j] = part(sums, j);
+  }
+}
+
 static void attend_round(const Short *s, Value start) {
-  Value scores[PASSES], values[PASSES], maximum = value_of(s->maximum), run = min(s->run, s->runs - 1);
+  Value positions[PASSES], scores[PASSES], values[PASSES];
+  Value maximum = value_of(s->maximum), run = min(s->run, s->runs - 1);
   for (uint32_t pass = 0; pass < PASSES; pass++) {
-    Value position = add(add(start, s->squad), pass * s->squads);
-    Value key = load(key_array(&s->attention, &s->task, U32X4, position), run);
-    values[pass] = load(value_array(&s->attention, &s->task, U32X4, position), run);
-    Value dot = sum_of_parts(mad(unpack_run(key, 0), s->query[0], mul(unpack_run(key, 1), s->query[1])));
-    scores[pass] = choose(lt(position, s->task.end), lanes_reduce(KIR_ADD, squad_size(s->attention.env), dot),
-                          MASKED_SCORE);
+    positions[pass] = add(add(start, s->squad), pass * s->squads);
+    Value key = load(key_array(&s->attention, &s->task, U32X4, positions[pass]), run);
+    values[pass] = load(value_array(&s->attention, &s->task, U32X4, positions[pass]), run);
+    scores[pass] = sum_of_parts(mad(unpack_run(key, 0), s->query[0], mul(unpack_run(key, 1), s->query[1])));
+  }
+  sum_over_squad(s, scores);
+  for (uint32_t pass = 0; pass < PASSES; pass++) {
+    scores[pass] = choose(lt(positions[pass], s->task.end), scores[pass], MASKED_SCORE);
     maximum = max(maximum, scores[pass]);
   }
   Value shrink = exp2_of(sub(s->maximum, maximum));

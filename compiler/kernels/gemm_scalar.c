@@ -1,67 +1,70 @@
-// The GEMM in plain f32. Invocations form a grid 16 wide; each has a quad of every 64 rows, for a few tokens.
-#include "compiler/kernels/gemm.h"
+// The GEMM in plain f32. A staged vector is four columns of one token, or two columns of two rows.
+#include "compiler/kernels/gemm_staged.h"
 
-enum { GRID_WIDTH = 16, GRID_ROWS = 4 * GRID_WIDTH, STEP_QUADS = STEP_COLUMNS / 4 };
+enum { VECTORS = UNIT_COLUMNS / 4 };
 
-static uint32_t grid_height(const StagedGemm *gemm) { return gemm->threads / GRID_WIDTH; }
+// [pair of columns][pair of rows in a quad][quad]. A row is always in a vector's even parts or in its odd
+// ones, so its sums can stay in the other bank of registers.
+static Array staged_weights(const StagedGemm *gemm) { return rows_of(gemm->weights, 2, gemm->plan.rows / 4); }
 
-// Weights are f32x4 [quad of columns][row % 4][row / 4], so that neighbours read neighbouring elements.
-static Array weights_at(const StagedGemm *gemm, Value quad, Value row) {
-  return advance(gemm->weights, mad(quad, gemm->rows, mad(rem(row, 4), gemm->rows / 4, quot(row, 4))));
-}
-
-static void stage_unit(const StagedGemm *gemm, Value row, Value half, const Unit *unit) {
-  for (uint32_t i = 0; i < 2; i++) {
-    Array weights = weights_at(gemm, mul(half, 4), add(row, i));
-    for (uint32_t quad = 0; quad < 4; quad++) store(weights, quad * gemm->rows, unit_quad(unit, i, 4 * quad));
+static void stage_unit(const StagedGemm *gemm, Value row, Value index, const Unit *unit) {
+  for (uint32_t quad = 0; quad < VECTORS; quad++) {
+    Value even = unit_quad(unit, 0, 4 * quad), odd = unit_quad(unit, 1, 4 * quad);
+    for (uint32_t i = 0; i < 4; i += 2) {
+      Array pairs =
+          at(staged_weights(gemm), mad(index, UNIT_COLUMNS / 2, 2 * quad + i / 2), quot(rem(row, 4), 2));
+      store(pairs, quot(row, 4),
+            bitcast(U32X4, vec4(part(even, i), part(odd, i), part(even, i + 1), part(odd, i + 1))));
+    }
   }
 }
 
-// Inputs are f32x4 [token][quad of columns].
-static void stage_run(const StagedGemm *gemm, Value token, Value run, Value words) {
-  Array inputs = advance(gemm->inputs, mad(token, STEP_QUADS, mul(run, 2)));
-  for (uint32_t i = 0; i < 2; i++) store(inputs, i, unpack_run(words, i));
+static void stage_input(const StagedGemm *gemm, Value token, Value index, Value words) {
+  for (uint32_t i = 0; i < 2; i++)
+    store(at(inputs_by_vector(gemm), mad(index, 2, i)), token, bitcast(U32X4, unpack_run(words, i)));
 }
 
-static void multiply(const StagedGemm *gemm) {
-  uint32_t tokens = gemm->tokens / grid_height(gemm), quads = gemm->rows / GRID_ROWS;
-  KIR_FOR (columns, 0, STEP_QUADS, 1) {
-    Array weights = advance(gemm->weights, mad(columns, gemm->rows, rem(gemm->thread, GRID_WIDTH)));
-    Array inputs = advance(gemm->inputs, mad(quot(gemm->thread, GRID_WIDTH), STEP_QUADS, columns));
-    Value *by_column = VALUES(4 * quads);
-    for (uint32_t quad = 0; quad < quads; quad++) {
-      Value rows[4];
-      for (uint32_t i = 0; i < 4; i++) rows[i] = load(weights, i * gemm->rows / 4 + quad * GRID_WIDTH);
-      for (uint32_t i = 0; i < 4; i++)
-        by_column[4 * quad + i] =
-            vec4(part(rows[0], i), part(rows[1], i), part(rows[2], i), part(rows[3], i));
-    }
-    for (uint32_t token = 0; token < tokens; token++) {
-      Value x = load(inputs, token * grid_height(gemm) * STEP_QUADS);
-      for (uint32_t quad = 0; quad < quads; quad++) {
-        Value sum = value_of(gemm->sums[token * quads + quad]);
-        for (uint32_t i = 0; i < 4; i++) sum = mad(by_column[4 * quad + i], part(x, i), sum);
-        set(gemm->sums[token * quads + quad], sum);
+// The slice's columns `first` and `first` + 1.
+static void multiply_pair(const StagedGemm *gemm, Value slice, uint32_t first) {
+  const GemmPlan *plan = &gemm->plan;
+  Array weights = at(staged_weights(gemm), mad(slice, UNIT_COLUMNS / 2, first / 2)),
+        inputs = at(inputs_by_vector(gemm), mad(slice, VECTORS, first / 4));
+  Value *columns = VALUES(2 * plan->across);
+  for (uint32_t across = 0; across < plan->across; across++) {
+    Value quad = add(gemm->x, across * plan->width);
+    Value low = bitcast(F32X4, load(at(weights, 0), quad)), high = bitcast(F32X4, load(at(weights, 1), quad));
+    for (uint32_t i = 0; i < 4; i += 2)
+      columns[2 * across + i / 2] = vec4(part(low, i), part(low, i + 1), part(high, i), part(high, i + 1));
+  }
+  // A vector's second pair is loaded anew. A driver that saw the same address would keep them all in
+  // registers.
+  Value y = first % 4 ? add(gemm->y, in_register(0)) : gemm->y;
+  for (uint32_t down = 0; down < plan->down; down++) {
+    Value x = bitcast(F32X4, load(inputs, add(y, down * plan->height)));
+    for (uint32_t i = 0; i < 2; i++) {
+      for (uint32_t across = 0; across < plan->across; across++) {
+        Variable sum = gemm->sums[down * plan->across + across];
+        set(sum, mad(columns[2 * across + i], part(x, first % 4 + i), sum));
       }
     }
   }
 }
 
-Launch gemm_scalar_kernel(Arena *arena, const KernelSpec *spec) {
-  StagedGemm gemm =
-      staged_gemm_begin(arena, spec, GRID_ROWS, spec->env->target->gemm_threads / GRID_WIDTH * 2);
-  uint32_t tokens = gemm.tokens / grid_height(&gemm), quads = gemm.rows / GRID_ROWS;
-  gemm.weights = shared_array(F32X4, STEP_QUADS * gemm.rows);
-  gemm.inputs = shared_array(F32X4, STEP_QUADS * gemm.tokens);
-  gemm.sums = variables(tokens * quads, filled(F32X4, 0));
-  staged_gemm_run(&gemm, &(StagedArithmetic){stage_unit, stage_run, multiply});
+static void multiply(const StagedGemm *gemm, Value slice) {
+  for (uint32_t column = 0; column < UNIT_COLUMNS; column += 2) multiply_pair(gemm, slice, column);
+}
 
-  Value token = add(gemm.first_token, quot(gemm.thread, GRID_WIDTH));
-  Value row = mad(rem(gemm.thread, GRID_WIDTH), 4, gemm.first_row);
-  for (uint32_t i = 0; i < tokens * quads; i++) {
-    Quad quad = quad_prepare(&gemm.projection, add(token, i / quads * grid_height(&gemm)),
-                             add(row, i % quads * GRID_ROWS));
-    quad_finish(&gemm.projection, &quad, value_of(gemm.sums[i]));
-  }
-  return (Launch){kir_end(), {gemm.groups[0], gemm.groups[1], 1}};
+Launch gemm_scalar_kernel(Arena *arena, const KernelSpec *spec) {
+  return staged_gemm(arena, spec,
+                     &(GemmArithmetic){.slice_columns = UNIT_COLUMNS,
+                                       .input_vectors = UNIT_COLUMNS / 8,
+                                       .line_vectors = VECTORS,
+                                       .worker_threads = 1,
+                                       .sum_type = F32X4,
+                                       .sum_rows = 4,
+                                       .sum_tokens = 1,
+                                       .input_index = operand_index,
+                                       .stage_unit = stage_unit,
+                                       .stage_input = stage_input,
+                                       .multiply = multiply});
 }

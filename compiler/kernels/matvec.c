@@ -4,51 +4,60 @@
 
 static const Target *target_of(const Matvec *matvec) { return matvec->projection->env->target; }
 
-Matvec matvec_of(const Projection *projection, uint32_t rows, uint32_t threads, uint32_t strips,
-                 Value group) {
-  Matvec matvec = {projection, rows, threads, strips, .teams = threads / TILE_UNITS};
+// With a `height` under STRIP_ROWS, several workgroups share the same strips.
+static Matvec matvec_of_rows(const Projection *projection, uint32_t rows, uint32_t threads, uint32_t strips,
+                             uint32_t height, Value group) {
+  uint32_t team_size = TILE_UNITS * height / STRIP_ROWS, parts = STRIP_ROWS / height;
+  Matvec matvec = {projection, rows, threads, strips, .teams = threads / team_size, .height = height};
   matvec.turns = divide_up(projection->matrix.tiles, matvec.teams);
   matvec.thread = thread_index(target_of(&matvec), threads);
-  matvec.team = quot(matvec.thread, TILE_UNITS);
-  matvec.lane = rem(matvec.thread, TILE_UNITS);
-  matvec.first_strip = mul(group, strips);
+  matvec.team = quot(matvec.thread, team_size);
+  matvec.lane = rem(matvec.thread, team_size);
+  matvec.first_strip = mul(quot(group, parts), strips);
+  matvec.first_pair = mul(rem(group, parts), height / 2);
   matvec.first_row = value_of(0);
   return matvec;
 }
 
+Matvec matvec_of(const Projection *projection, uint32_t rows, uint32_t threads, uint32_t strips,
+                 Value group) {
+  return matvec_of_rows(projection, rows, threads, strips, STRIP_ROWS, group);
+}
+
 void matvec_begin(Matvec *matvec) {
-  uint32_t quads = matvec->strips * STRIP_ROWS / 4;
-  Value row = mad(matvec->first_strip, STRIP_ROWS, mul(rem(matvec->thread, quads), 4));
+  uint32_t quads = matvec->strips * matvec->height / 4;
+  Value own = mul(rem(matvec->thread, quads), 4), strip = add(matvec->first_strip, quot(own, matvec->height));
+  Value row = mad(strip, STRIP_ROWS, mad(matvec->first_pair, 2, rem(own, matvec->height)));
   matvec->quad = quad_prepare(matvec->projection, quot(matvec->thread, quads), row);
 
   bool fragments = uses_fragments(target_of(matvec));
   uint32_t copies = fragments ? 1 : matvec->rows;
   matvec->sums = variables(matvec->strips * copies, filled(fragments ? F32X4 : F32X2, 0));
-  matvec->squares = variables(copies, value_of(0.0));
+  matvec->squares = variable(0.0);
 }
 
 Value matvec_tile(const Matvec *matvec, Value turn) { return mad(turn, matvec->teams, matvec->team); }
 
 Unit matvec_load(const Matvec *matvec, uint32_t strip, Value turn) {
   return projection_load(matvec->projection, add(matvec->first_strip, strip), matvec_tile(matvec, turn),
-                         matvec->lane);
+                         mad(matvec->first_pair, 4, matvec->lane));
 }
 
 // Where the teams' results meet. Without shuffles, each of a team's four columns of lanes has its own slot.
 typedef struct {
   uint32_t slots;
-  Array sums;    // f32x2 [slot][row][strip][8]
+  Array sums;    // f32x2 [slot][row][strip][height / 2]
   Array squares; // f32 [slot][row]
 } Meeting;
 
-static uint32_t meeting_slots(const Target *target, uint32_t threads) {
-  return threads / TILE_UNITS * (target->subgroup_size ? 1 : 4);
+static uint32_t meeting_slots(const Target *target, uint32_t teams) {
+  return teams * (target->subgroup_size ? 1 : 4);
 }
 
 static void store_pair(const Matvec *matvec, const Meeting *meeting, Value slot, Value row, uint32_t strip,
                        Value pair) {
   Value index = mad(mad(slot, matvec->rows, row), matvec->strips, strip);
-  store(meeting->sums, mad(index, STRIP_ROWS / 2, quot(matvec->lane, 4)), pair);
+  store(meeting->sums, mad(index, matvec->height / 2, quot(matvec->lane, 4)), pair);
 }
 
 static void deposit_scalars(const Matvec *matvec, const Meeting *meeting) {
@@ -61,14 +70,15 @@ static void deposit_scalars(const Matvec *matvec, const Meeting *meeting) {
       pairs[strip] = value_of(matvec->sums[strip * matvec->rows + row]);
       if (shuffles) pairs[strip] = lanes_reduce(KIR_ADD, 4, pairs[strip]);
     }
-    Value squares = lanes_reduce(KIR_ADD, shuffles ? 4 : 1, value_of(matvec->squares[row]));
     KIR_IF (writes) {
       for (uint32_t strip = 0; strip < matvec->strips; strip++)
         store_pair(matvec, meeting, slot, value_of(row), strip, pairs[strip]);
-      if (projection_has_norm(matvec->projection))
-        KIR_IF (lt(matvec->lane, 4)) store(meeting->squares, mad(slot, matvec->rows, row), squares);
     }
   }
+  if (!projection_has_norm(matvec->projection)) return;
+  Value squares = lanes_reduce(KIR_ADD, shuffles ? 4 : 1, value_of(matvec->squares)),
+        row = quot(matvec->lane, 4);
+  KIR_IF (both(writes, lt(row, matvec->rows))) store(meeting->squares, mad(slot, matvec->rows, row), squares);
 }
 
 // One row is spread over a fragment's eight columns, which have to be added up. Eight rows are a column each.
@@ -89,7 +99,7 @@ static void deposit_fragments(const Matvec *matvec, const Meeting *meeting) {
   Value row = quot(matvec->lane, 4);
   if (projection_has_norm(matvec->projection))
     KIR_IF (both(eq(column, 0), lt(row, matvec->rows))) {
-      store(meeting->squares, mad(matvec->team, matvec->rows, row), matvec->squares[0]);
+      store(meeting->squares, mad(matvec->team, matvec->rows, row), matvec->squares);
     }
 }
 
@@ -100,9 +110,26 @@ static Value sum_slots(Array array, uint32_t count, uint32_t stride) {
   return add(sum_slots(array, half, stride), sum_slots(advance(array, half * stride), count - half, stride));
 }
 
+// Many slots are first added into a few, by as many invocations as there are.
+static void fold_slots(const Matvec *matvec, Meeting *meeting, uint32_t pairs) {
+  enum { FEW = 8 };
+  if (meeting->slots <= 2 * FEW) return;
+  const struct {
+    Array array;
+    uint32_t length;
+  } parts[] = {{meeting->sums, FEW * pairs}, {meeting->squares, FEW * matvec->rows}};
+  for (size_t i = 0; i < (projection_has_norm(matvec->projection) ? 2U : 1U); i++) {
+    KIR_FOR (index, matvec->thread, parts[i].length, matvec->threads)
+      store(parts[i].array, index,
+            sum_slots(advance(parts[i].array, index), meeting->slots / FEW, parts[i].length));
+  }
+  meeting->slots = FEW;
+  barrier();
+}
+
 void matvec_finish(const Matvec *matvec) {
-  uint32_t quads = matvec->rows * matvec->strips * STRIP_ROWS / 4;
-  Meeting meeting = {meeting_slots(target_of(matvec), matvec->threads)};
+  uint32_t quads = matvec->rows * matvec->strips * matvec->height / 4;
+  Meeting meeting = {meeting_slots(target_of(matvec), matvec->teams)};
   meeting.sums = shared_array(F32X2, meeting.slots * quads * 2);
   meeting.squares = shared_array(F32, meeting.slots * matvec->rows);
   if (uses_fragments(target_of(matvec)))
@@ -110,6 +137,7 @@ void matvec_finish(const Matvec *matvec) {
   else
     deposit_scalars(matvec, &meeting);
   barrier();
+  fold_slots(matvec, &meeting, quads * 2);
   KIR_IF (lt(matvec->thread, quads)) {
     Value low = sum_slots(advance(meeting.sums, mul(matvec->thread, 2)), meeting.slots, quads * 2);
     Value high = sum_slots(advance(meeting.sums, mad(matvec->thread, 2, 1)), meeting.slots, quads * 2);
@@ -122,24 +150,37 @@ void matvec_finish(const Matvec *matvec) {
 }
 
 typedef struct {
-  uint32_t threads, strips, batch; // `batch` is the turns whose loads are in flight together
+  uint32_t threads, strips, height, batch; // `batch` is the turns whose loads are in flight together
 } MatvecPlan;
 
 static uint32_t strips_with_room(const Target *target, uint32_t threads, uint32_t rows) {
-  uint32_t slot_bytes = meeting_slots(target, threads) * rows * 4;
+  uint32_t slot_bytes = meeting_slots(target, threads / TILE_UNITS) * rows * 4;
   return (target->shared_kib * 1024 / slot_bytes - 1) / STRIP_ROWS;
+}
+
+// Scalar arithmetic spends much on loading inputs. A workgroup that takes a few rows from each of more strips
+// uses them more often; but its teams are smaller, and there have to be tiles for them all.
+static uint32_t choose_height(const KernelSpec *spec, uint32_t threads) {
+  uint32_t height = STRIP_ROWS, tiles = spec->matrix.tiles;
+  if (spec->rows > 1 || uses_fragments(spec->env->target)) return height;
+  for (uint32_t teams = 2 * threads / TILE_UNITS; height > 4 && round_up(tiles, teams) <= tiles + tiles / 7;
+       teams *= 2)
+    height /= 2;
+  return height;
 }
 
 static MatvecPlan plan_matvec(const KernelSpec *spec) {
   const Target *target = spec->env->target;
   bool many = spec->rows > 1, scalar_rows = many && !uses_fragments(target);
   uint32_t registers = many ? target->rows_registers : target->matvec_registers;
-  MatvecPlan plan = {many ? target->rows_threads : target->matvec_threads,
-                     divide_up(spec->matrix.strips, many ? target->rows_groups : target->matvec_groups)};
-  if (spec->matrix.kind == STAGE_LOGITS || spec->matrix.kind == STAGE_MARKOV) {
+  bool is_head = spec->matrix.kind == STAGE_LOGITS || spec->matrix.kind == STAGE_MARKOV;
+  MatvecPlan plan = {is_head ? target->head_threads : many ? target->rows_threads : target->matvec_threads};
+  plan.height = choose_height(spec, plan.threads);
+  uint32_t parts = STRIP_ROWS / plan.height;
+  plan.strips = divide_up(spec->matrix.strips * parts, many ? target->rows_groups : target->matvec_groups);
+  if (is_head) {
     // More rows make the input the larger load, so a workgroup should use it on more strips.
-    plan = (MatvecPlan){target->head_threads,
-                        target->head_strips * (many || spec->matrix.kind == STAGE_MARKOV ? 2 : 1)};
+    plan.strips = target->head_strips * parts * (many || spec->matrix.kind == STAGE_MARKOV ? 2 : 1);
     registers = target->matvec_registers;
   }
   uint32_t units = larger(registers / unit_registers(spec->matrix.format), 1);
@@ -151,7 +192,7 @@ static MatvecPlan plan_matvec(const KernelSpec *spec) {
   plan.strips = smaller(plan.strips, strips_with_room(target, plan.threads, spec->rows));
   plan.strips = larger(smaller(plan.strips, plan.threads / (spec->rows * STRIP_ROWS / 4)), 1);
 
-  uint32_t turns = divide_up(spec->matrix.tiles, plan.threads / TILE_UNITS);
+  uint32_t turns = divide_up(spec->matrix.tiles, plan.threads * parts / TILE_UNITS);
   uint32_t most = scalar_rows ? 1 : larger(units / plan.strips, 1);
   plan.batch = divide_up(turns, divide_up(turns, most));
   return plan;
@@ -159,11 +200,11 @@ static MatvecPlan plan_matvec(const KernelSpec *spec) {
 
 Launch matvec_kernel(Arena *arena, const KernelSpec *spec) {
   MatvecPlan plan = plan_matvec(spec);
-  uint32_t groups = divide_up(spec->matrix.strips, plan.strips);
+  uint32_t groups = divide_up(spec->matrix.strips, plan.strips) * (STRIP_ROWS / plan.height);
   kir_begin(arena, plan.threads);
   Projection projection = projection_of(spec);
-  Matvec matvec =
-      matvec_of(&projection, spec->rows, plan.threads, plan.strips, built_in(KIR_GROUP_X, groups));
+  Matvec matvec = matvec_of_rows(&projection, spec->rows, plan.threads, plan.strips, plan.height,
+                                 built_in(KIR_GROUP_X, groups));
   if (spec->from_last_row) matvec.first_row = sub(control_word(CONTROL_ROWS), 1);
   matvec_begin(&matvec);
   KIR_FOR (turn, 0, matvec.turns, plan.batch) {

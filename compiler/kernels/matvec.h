@@ -14,10 +14,12 @@ typedef struct {
   const Projection *projection;
   uint32_t rows, threads, strips; // `strips` for each workgroup
   uint32_t teams, turns;          // `turns` is the tiles for each team
+  uint32_t height;                // its rows of each strip. With fewer than all, teams are smaller too
+  Value first_pair;               // of those rows
   Value thread, team, lane, first_strip;
-  Value first_row;   // of the residual stream
-  Variable *sums;    // Scalar: f32x2 for each strip and row. Fragments: f32x4 for each strip.
-  Variable *squares; // for the norm. Scalar: one for each row. Fragments: one.
+  Value first_row;  // of the residual stream
+  Variable *sums;   // Scalar: f32x2 for each strip and row. Fragments: f32x4 for each strip.
+  Variable squares; // for the norm: of row `lane` / 4, or of the only one
   Quad quad;
 } Matvec;
 
@@ -63,8 +65,9 @@ void matvec_add_with_scalars(const Matvec *matvec, Value first_turn, uint32_t tu
 // For one row: this lane's pair of inputs, as f32x2.
 Value matvec_load_pair(const Matvec *matvec, Value turn);
 
-// The 16 inputs for this lane's unit, as four f32x4, with the norm's gains applied. Adds to `squares`.
-void matvec_load_inputs(const Matvec *matvec, Value row, Value turn, Value inputs[4], Value *squares);
+// Some of the four f32x4 of inputs for this lane's unit, with the norm's gains applied. Adds to `squares`.
+void matvec_load_inputs(const Matvec *matvec, Value row, Value turn, uint32_t first, uint32_t count,
+                        Value *inputs, Value *squares);
 
 // The same from an operand, as two runs of f16.
 void matvec_load_runs(const Matvec *matvec, Value row, Value turn, Value runs[2]);

@@ -12,7 +12,7 @@ typedef struct {
 } SliceScale;
 
 static SliceScale slice_scale(const Matvec *matvec, Value squares) {
-  set(matvec->squares[0], add(matvec->squares[0], squares));
+  set(matvec->squares, add(matvec->squares, squares));
   Value floored = add(squares, 1e-30), inverse = rsqrt_of(floored);
   return (SliceScale){mul(floored, inverse), inverse};
 }
@@ -103,7 +103,7 @@ static MatvecInput input_of_residual(const Matvec *matvec, Value first_turn, uin
   MatvecInput input = new_input(matvec, turns);
   Value squares = value_of(0.0);
   for (uint32_t turn = 0; turn < turns; turn++)
-    matvec_load_inputs(matvec, quot(matvec->lane, 4), add(first_turn, turn), &input.fragments[4 * turn],
+    matvec_load_inputs(matvec, quot(matvec->lane, 4), add(first_turn, turn), 0, 4, &input.fragments[4 * turn],
                        &squares);
   SliceScale scale = slice_scale(matvec, lanes_reduce(KIR_ADD, 4, squares));
   for (uint32_t i = 0; i < 4 * turns; i++)

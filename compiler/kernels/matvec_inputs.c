@@ -47,18 +47,19 @@ void matvec_load_runs(const Matvec *matvec, Value row, Value turn, Value runs[2]
     runs[i] = matvec_unless_past_end(matvec, turn, load(operand, i * TILE_UNITS));
 }
 
-void matvec_load_inputs(const Matvec *matvec, Value row, Value turn, Value inputs[4], Value *squares) {
+void matvec_load_inputs(const Matvec *matvec, Value row, Value turn, uint32_t first, uint32_t count,
+                        Value *inputs, Value *squares) {
   if (!projection_has_norm(matvec->projection)) {
     Value runs[2];
     matvec_load_runs(matvec, row, turn, runs);
-    for (uint32_t i = 0; i < 4; i++) inputs[i] = unpack_run(runs[i / 2], i % 2);
+    for (uint32_t i = 0; i < count; i++) inputs[i] = unpack_run(runs[(first + i) / 2], (first + i) % 2);
     return;
   }
-  Value first = mad(tile_in_range(matvec, turn), TILE_COLUMNS / 4, mul(rem(matvec->lane, 4), 4));
-  Array residual = advance(residual_row(matvec, F32X4, row), first),
-        gains = advance(norm_gains(matvec, F32X4), first);
+  Value start = mad(tile_in_range(matvec, turn), TILE_COLUMNS / 4, mad(rem(matvec->lane, 4), 4, first));
+  Array residual = advance(residual_row(matvec, F32X4, row), start),
+        gains = advance(norm_gains(matvec, F32X4), start);
   Value squared = filled(F32X4, 0);
-  for (uint32_t i = 0; i < 4; i++) {
+  for (uint32_t i = 0; i < count; i++) {
     Value x = matvec_unless_past_end(matvec, turn, load(residual, i));
     squared = mad(x, x, squared);
     inputs[i] = mul(x, load(gains, i));

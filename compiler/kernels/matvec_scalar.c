@@ -1,34 +1,63 @@
 // A matvec's arithmetic in plain f32.
 #include "compiler/kernels/matvec.h"
 
-// The unit's two rows times each row of inputs.
-static void add_unit(const Matvec *matvec, const Unit *unit, Value (*inputs)[4], Value *sums) {
-  const WeightFormat *format = unit->format;
+// Some quads of a unit's columns, each column as an f32x2 of its two rows.
+typedef struct {
+  const Unit *unit;
+  uint32_t quads;
   Value levels[UNIT_COLUMNS];
-  for (uint32_t i = 0; i < UNIT_COLUMNS; i++)
-    levels[i] = vec2(unit_level(unit, 0, i), unit_level(unit, 1, i));
-  for (uint32_t row = 0; row < matvec->rows; row++) {
-    Value dot = format->group ? filled(F32X2, 0) : sums[row], *quads = inputs[row];
-    for (uint32_t i = 0; i < UNIT_COLUMNS; i++) dot = mad(levels[i], part(quads[i / 4], i % 4), dot);
-    sums[row] = format->group ? mad(dot, vec2(unit_scale(unit, 0), unit_scale(unit, 1)), sums[row]) : dot;
-    if (!format->has_offsets) continue;
-    Value total = sum_of_parts(add(add(quads[0], quads[1]), add(quads[2], quads[3])));
-    sums[row] = mad(vec2(unit_offset(unit, 0), unit_offset(unit, 1)), total, sums[row]);
-  }
+} Decoded;
+
+static Decoded decode(const Unit *unit, uint32_t first, uint32_t quads) {
+  Decoded decoded = {unit, quads};
+  for (uint32_t i = 0; i < 4 * quads; i++)
+    decoded.levels[i] = vec2(unit_level(unit, 0, 4 * first + i), unit_level(unit, 1, 4 * first + i));
+  return decoded;
 }
 
-void matvec_add_with_scalars(const Matvec *matvec, Value first_turn, uint32_t turns, const Unit *units) {
-  uint32_t count = matvec->strips * matvec->rows;
-  Value *sums = VALUES(count), squares[MATVEC_ROWS];
-  for (uint32_t i = 0; i < count; i++) sums[i] = value_of(matvec->sums[i]);
-  for (uint32_t row = 0; row < matvec->rows; row++) squares[row] = value_of(matvec->squares[row]);
+static Value add_products(const Decoded *decoded, const Value *inputs, Value sums) {
+  const Unit *unit = decoded->unit;
+  Value dot = unit->format->group ? filled(F32X2, 0) : sums, total = inputs[0];
+  for (uint32_t i = 0; i < 4 * decoded->quads; i++)
+    dot = mad(decoded->levels[i], part(inputs[i / 4], i % 4), dot);
+  sums = unit->format->group ? mad(dot, vec2(unit_scale(unit, 0), unit_scale(unit, 1)), sums) : dot;
+  if (!unit->format->has_offsets) return sums;
+  for (uint32_t i = 1; i < decoded->quads; i++) total = add(total, inputs[i]);
+  return mad(vec2(unit_offset(unit, 0), unit_offset(unit, 1)), sum_of_parts(total), sums);
+}
+
+// `decoded` is by strip and then turn, and starts at quad `first`.
+static void add_row(const Matvec *matvec, uint32_t row, Value first_turn, uint32_t turns,
+                    const Decoded *decoded, uint32_t first) {
+  Value *sums = VALUES(matvec->strips), squares = value_of(matvec->squares);
+  for (uint32_t strip = 0; strip < matvec->strips; strip++)
+    sums[strip] = value_of(matvec->sums[strip * matvec->rows + row]);
   for (uint32_t turn = 0; turn < turns; turn++) {
-    Value inputs[MATVEC_ROWS][4];
-    for (uint32_t row = 0; row < matvec->rows; row++)
-      matvec_load_inputs(matvec, value_of(row), add(first_turn, turn), inputs[row], &squares[row]);
+    Value inputs[4];
+    matvec_load_inputs(matvec, value_of(row), add(first_turn, turn), first, decoded->quads, inputs, &squares);
     for (uint32_t strip = 0; strip < matvec->strips; strip++)
-      add_unit(matvec, &units[strip * turns + turn], inputs, &sums[strip * matvec->rows]);
+      sums[strip] = add_products(&decoded[strip * turns + turn], inputs, sums[strip]);
   }
-  for (uint32_t i = 0; i < count; i++) set(matvec->sums[i], sums[i]);
-  for (uint32_t row = 0; row < matvec->rows; row++) set(matvec->squares[row], squares[row]);
+  for (uint32_t strip = 0; strip < matvec->strips; strip++)
+    set(matvec->sums[strip * matvec->rows + row], sums[strip]);
+  if (matvec->rows == 1) set(matvec->squares, squares);
+}
+
+// Eight lanes have the same columns. With several rows, each of them adds up the squares of one.
+static void add_squares(const Matvec *matvec, Value first_turn, uint32_t turns) {
+  Value squares = value_of(matvec->squares), row = min(quot(matvec->lane, 4), matvec->rows - 1), unused[4];
+  for (uint32_t turn = 0; turn < turns; turn++)
+    matvec_load_inputs(matvec, row, add(first_turn, turn), 0, 4, unused, &squares);
+  set(matvec->squares, squares);
+}
+
+// Registers cannot hold whole units beside the inputs of several rows, so those take half a unit, row by row.
+void matvec_add_with_scalars(const Matvec *matvec, Value first_turn, uint32_t turns, const Unit *units) {
+  uint32_t quads = matvec->rows > 1 ? 2 : 4;
+  if (matvec->rows > 1) add_squares(matvec, first_turn, turns);
+  Decoded *decoded = NEW(kir_arena(), Decoded, matvec->strips * turns);
+  for (uint32_t first = 0; first < 4; first += quads) {
+    for (uint32_t i = 0; i < matvec->strips * turns; i++) decoded[i] = decode(&units[i], first, quads);
+    for (uint32_t row = 0; row < matvec->rows; row++) add_row(matvec, row, first_turn, turns, decoded, first);
+  }
 }

@@ -40,6 +40,7 @@ static uint32_t features_used(const KirNode *node) {
   if (node->type.use != KIR_NOT_MATRIX) uses |= KIR_USES_MATRICES | KIR_USES_MEMORY_MODEL;
   switch (node->op) {
   case KIR_BUILT_IN: return node->literal >= KIR_SUBGROUP ? KIR_USES_SUBGROUP_BASICS : 0;
+  case KIR_DOT_BYTES: return KIR_USES_DOT_BYTES;
   case KIR_SUBGROUP_ADD:
   case KIR_SUBGROUP_MIN:
   case KIR_SUBGROUP_MAX: return uses | KIR_USES_SUBGROUP_BASICS | KIR_USES_SUBGROUP_ARITHMETIC;

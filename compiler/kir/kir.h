@@ -97,6 +97,9 @@ Value kir_choose(Value condition, Value yes, Value no);
 #define calc(formula, ...) kir_calculate(#formula, #__VA_ARGS__, KIR_OPERANDS(__VA_ARGS__))
 Value kir_calculate(const char *formula, const char *names, uint32_t count, const Value *operands);
 
+// `sum` plus the products of four pairs of signed bytes, in u32.
+Value dot_bytes(Value a, Value b, Value sum);
+
 Value truth(bool holds);
 Value negation(Value condition);
 Value kir_convert(KirScalar scalar, Value value);

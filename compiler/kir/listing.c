@@ -22,6 +22,7 @@ static const char *const names[KIR_OP_COUNT] = {
     [KIR_EQUAL] = "eq",
     [KIR_NOT_EQUAL] = "ne",
     [KIR_FMA] = "mad",
+    [KIR_DOT_BYTES] = "dot_bytes",
     [KIR_CHOOSE] = "choose",
     [KIR_EXP2] = "exp2",
     [KIR_LOG2] = "log2",

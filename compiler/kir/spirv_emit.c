@@ -96,6 +96,15 @@ static uint32_t emit_operation(SpirvModule *module, const KirNode *node) {
   return compute(module, opcode, spirv_type(module, node->type), operands.words, operands.count);
 }
 
+// SPIR-V's own accumulating form saturates, which takes three times as long on NVIDIA's GPUs.
+static uint32_t emit_dot_bytes(SpirvModule *module, const KirNode *node) {
+  uint32_t type = spirv_type(module, node->type);
+  uint32_t dot = compute(
+      module, SpvOpSDot, type,
+      OPERANDS(node->operands[0]->id, node->operands[1]->id, SpvPackedVectorFormatPackedVectorFormat4x8Bit));
+  return compute(module, SpvOpIAdd, type, OPERANDS(dot, node->operands[2]->id));
+}
+
 static bool is_addressed(const SpirvModule *module, const KirNode *node) {
   return (module->kernel->uses & KIR_USES_ADDRESSES) && node->memory->access != KIR_SHARED;
 }
@@ -272,6 +281,8 @@ static void emit_node(Emitter *emitter, KirNode *node) {
     node->id = emit_access(module, node);
   else if (opcodes[node->op].form != SPECIAL)
     node->id = emit_operation(module, node);
+  else if (node->op == KIR_DOT_BYTES)
+    node->id = emit_dot_bytes(module, node);
   else if (node->op == KIR_CONSTANT)
     node->id = spirv_constant(module, node->type, node->literal);
   else if (node->op == KIR_BUILT_IN || node->op == KIR_PARAMETER)

@@ -160,6 +160,8 @@ static void write_preamble(SpirvModule *module, Words *out) {
       {KIR_USES_ADDRESSES, SpvCapabilityPhysicalStorageBufferAddresses, "SPV_KHR_physical_storage_buffer"},
       {KIR_USES_SUBGROUP_SHUFFLE, SpvCapabilityGroupNonUniformShuffle},
       {KIR_USES_MEMORY_MODEL, SpvCapabilityVulkanMemoryModel, "SPV_KHR_vulkan_memory_model"},
+      {KIR_USES_DOT_BYTES, SpvCapabilityDotProduct, "SPV_KHR_integer_dot_product"},
+      {KIR_USES_DOT_BYTES, SpvCapabilityDotProductInput4x8BitPacked},
       {KIR_USES_MATRICES, CAPABILITY_MATRIX, "SPV_KHR_cooperative_matrix"},
   };
   uint32_t uses = module->kernel->uses;

@@ -40,6 +40,7 @@ typedef enum {
   KIR_EQUAL,
   KIR_NOT_EQUAL,
   KIR_FMA,
+  KIR_DOT_BYTES,
   KIR_CHOOSE,
   KIR_EXP2,
   KIR_LOG2,
@@ -107,6 +108,7 @@ enum {
   KIR_USES_MEMORY_MODEL = 32,
   KIR_USES_ADDRESSES = 64, // buffers are reached through pointers, which drivers do not check against bounds
   KIR_USES_WIDE_LOADS = 128, // read-only elements of 16 bytes are loaded as two u64
+  KIR_USES_DOT_BYTES = 256,
 };
 
 typedef struct {

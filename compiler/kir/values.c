@@ -164,6 +164,10 @@ Value kir_fma(Value a, Value b, Value c) {
   return kir_node(KIR_FMA, type, kir_match(a, type), kir_match(b, type), kir_match(c, type));
 }
 
+Value dot_bytes(Value a, Value b, Value sum) {
+  return kir_node(KIR_DOT_BYTES, U32, kir_match(a, U32), kir_match(b, U32), kir_match(sum, U32));
+}
+
 Value kir_choose(Value condition, Value yes, Value no) {
   KirType type = common_type(yes, no);
   if (is_constant(condition)) return kir_match(condition->literal ? yes : no, type);

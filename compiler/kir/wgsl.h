@@ -3,6 +3,8 @@
 
 #include "compiler/kir/node.h"
 
+#define WGSL_DOT_BYTES "packed_4x8_integer_dot_product" // the language feature
+
 // WGSL gives a binding one element type, so each of the IR's bindings becomes as many views as it needs.
 typedef struct {
   uint32_t binding;      // the IR's

@@ -223,6 +223,9 @@ static const char *value_text(const Emitter *emitter, const KirNode *node) {
   case KIR_BITCAST: return reinterpreted(emitter, first, node->operands[0]->type, node->type);
   case KIR_EXTRACT: return TEXT("%s.%c", first, "xyzw"[node->literal]);
   case KIR_INSERT: return insertion_text(emitter, node);
+  case KIR_DOT_BYTES:
+    return TEXT("(u32(dot4I8Packed(%s, %s)) + %s)", first, text_of(emitter, node->operands[1]),
+                text_of(emitter, node->operands[2]));
   case KIR_CHOOSE:
     return TEXT("select(%s, %s, %s)", text_of(emitter, node->operands[2]),
                 text_of(emitter, node->operands[1]), bare(emitter, first));
@@ -410,6 +413,7 @@ WgslModule wgsl_emit(Arena *arena, const KirKernel *kernel, uint32_t subgroup_si
                                 .votes = wgsl_plan_votes(arena, kernel)};
   if (kernel->uses & KIR_USES_SUBGROUP_BASICS)
     LINE("enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n");
+  if (kernel->uses & KIR_USES_DOT_BYTES) LINE("requires " WGSL_DOT_BYTES ";\n");
   declare_views(emitter, binding_names);
   declare_shared_arrays(emitter);
   declare_voting(emitter);

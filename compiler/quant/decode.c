@@ -131,3 +131,39 @@ Value unit_weight_pair(const Unit *unit, uint32_t row, uint32_t pair) {
   if (!format->has_offsets) return bitcast(U32, mul(levels, scale));
   return bitcast(U32, mad(levels, scale, part(bitcast(F16X2, part(unit->parts[UNIT_SCALES], 1)), row)));
 }
+
+// Word w has pairs p and p + 2, interleaved, which one mask takes from 4-bit codes.
+static uint32_t first_pair_of(uint32_t word) { return word / 2 * 4 + word % 2; }
+
+Value round_to_bytes(const Value values[UNIT_COLUMNS]) {
+  Value words[4];
+  for (uint32_t word = 0; word < 4; word++) {
+    words[word] = value_of(0);
+    for (uint32_t byte = 0; byte < 4; byte++) {
+      Value rounded = add(values[2 * first_pair_of(word) + byte % 2 * 4 + byte / 2], INTEGER_BIAS);
+      Value placed = shl(bit_and(bitcast(U32, rounded), 0xff), 8 * byte);
+      words[word] = byte ? bit_or(words[word], placed) : placed;
+    }
+  }
+  return vector(4, words);
+}
+
+static Value code_bytes(const Unit *unit, uint32_t row, uint32_t word) {
+  if (unit->format->bits == 4)
+    return bit_and(shr(code_word(unit, 2 * row + word / 2), word % 2 * 4), 0x0f0f0f0f);
+  uint32_t pair = first_pair_of(word);
+  return place_pair(unit, row, pair, 0, shl(place_pair(unit, row, pair + 2, 0, value_of(0)), 8));
+}
+
+Value unit_bytes(const Unit *unit, uint32_t row) {
+  Value parts[UNIT_COLUMNS];
+  if (format_has_table(unit->format)) {
+    for (uint32_t column = 0; column < UNIT_COLUMNS; column++) parts[column] = unit_level(unit, row, column);
+    return round_to_bytes(parts);
+  }
+  // Each byte is 128 more than its level before its top bit is flipped, so none borrows from the next.
+  for (uint32_t word = 0; word < 4; word++)
+    parts[word] =
+        bit_xor(add(code_bytes(unit, row, word), (128 - unit->format->zero) * 0x01010101U), 0x80808080U);
+  return vector(4, parts);
+}

@@ -67,3 +67,8 @@ uint32_t unit_registers(const WeightFormat *format);
 static inline bool format_has_table(const WeightFormat *format) {
   return format->levels == LEVELS_TABLE || format->levels == LEVELS_PALETTE;
 }
+
+// Whether its products may round their inputs to int8: its levels are bytes, and coarse enough to hide that.
+static inline bool format_suits_int8(const WeightFormat *format) {
+  return (format->levels == LEVELS_EVEN || format->levels == LEVELS_TABLE) && format->bits < 8;
+}

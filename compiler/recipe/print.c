@@ -105,6 +105,10 @@ static void print_build(const Recipe *recipe, FILE *out) {
   if (recipe->window) fprintf(out, "\n# The model's sliding window allows at most %u.", recipe->window);
   fprintf(out, "\ncontext_window_size: %u\n", recipe->context);
   fprintf(out, "# Prompt tokens in one pass.\nprefill_chunk_size: %u\n", recipe->prefill_chunk);
+  fprintf(out,
+          "# Whether GPUs without tensor cores may round a prompt's activations to int8, for speed.\n"
+          "int8_prefill: %s\n",
+          recipe->int8_prefill ? "true" : "false");
 }
 
 static void print_sampling(const Recipe *recipe, FILE *out) {

@@ -26,7 +26,7 @@ static const char *const KEYS[] = {
     "tokenizer", "chat_template", "conv_template", "conv_config", "reply_syntax", "model_type",
     "model_config", "vocab_size", "active_vocab_size", "context_window_size", "prefill_chunk_size",
     "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty",
-    "eos_token_id", "verify", "draft",
+    "eos_token_id", "verify", "draft", "int8_prefill",
     // MLC's switches, which must be off.
     "sliding_window_size", "attention_sink_size", "tensor_parallel_shards", "pipeline_parallel_stages",
     "model_task", "embedding_metadata",
@@ -221,11 +221,12 @@ static bool read_names(Recipe *recipe, Error *error) {
   recipe->name = default_name(recipe);
   return field_string(field_get(recipe->root, "name"), &recipe->name, error) &&
          field_string(field_get(recipe->root, "license"), &recipe->license, error) &&
+         field_bool(field_get(recipe->root, "int8_prefill"), &recipe->int8_prefill, error) &&
          read_targets(recipe, error) && read_model_type(recipe, error) && check_with_backend(recipe, error);
 }
 
 bool recipe_read(Job *job, const RecipeRequest *request, Recipe *recipe, Error *error) {
-  *recipe = (Recipe){.job = job};
+  *recipe = (Recipe){.job = job, .int8_prefill = true};
   job->follows_links = request->follows_links;
   const char *input = resolve_input(job, request->input);
   bool is_named = input == request->input, is_checkpoints_own = !strcmp(path_name(input), MLC_CONFIG);
@@ -262,8 +263,13 @@ TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
 }
 
 BackendOptions recipe_backend_options(const Recipe *recipe) {
-  return (BackendOptions){&recipe->model,        recipe->quantization,  recipe->context,
-                          recipe->prefill_chunk, recipe->targets.items, recipe->targets.count,
+  return (BackendOptions){&recipe->model,
+                          recipe->quantization,
+                          recipe->context,
+                          recipe->prefill_chunk,
+                          recipe->targets.items,
+                          recipe->targets.count,
+                          .forbids_int8 = !recipe->int8_prefill,
                           .threads = 1};
 }
 

@@ -39,6 +39,7 @@ typedef struct {
 
   const char *name, *license; // or NULL
   Quantization quantization;
+  bool int8_prefill;
   LIST(const char *) targets;
 
   ModelConfig model;

@@ -21,6 +21,7 @@ static const TargetKey keys[] = {
     KEY(vendor_id, 0, UINT32_MAX),
     KEY(device_type, 0, 4),
     KEY(wide_loads, 0, 1),
+    KEY(int8, INT8_NEVER, INT8_ANYWHERE),
     POWER_OF_TWO(max_threads, 128, 1024),
     KEY(shared_kib, 16, 256),
     KEY(binding_mib, 1, 4095),
@@ -37,6 +38,7 @@ static const TargetKey keys[] = {
     KEY(gemm_rows, 16, 512),
     POWER_OF_TWO(gemm_tokens, 16, 256),
     KEY(gemm_groups, 1, 65535),
+    KEY(gemm_registers, 1, 200),
     POWER_OF_TWO(attention_threads, 64, 1024),
     KEY(attention_groups, 1, 65535),
     POWER_OF_TWO(attention_block, 0, 256),
@@ -102,6 +104,8 @@ static const char *conflict(const Target *t) {
       (t->arithmetic != ARITHMETIC_SCALAR || t->addresses || t->wide_loads || t->vendor_id || t->device_type))
     return "a WebGPU target needs scalar arithmetic, and addresses, wide_loads, vendor_id and device_type of "
            "0";
+  if (t->int8 && (t->arithmetic != ARITHMETIC_SCALAR || t->solo_rows))
+    return "int8 needs scalar arithmetic, and solo_rows of 0";
   if (uses_fragments(t)) return fragment_conflict(t);
   if (t->resident_groups) return "resident_groups needs the arithmetic of fragments";
   if (!is_power_of_two(t->gemm_rows)) return "gemm_rows must be a power of two";

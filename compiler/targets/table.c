@@ -12,29 +12,32 @@ enum { DEVICE_DISCRETE = 2, DEVICE_CPU = 4 };
   .arithmetic = ARITHMETIC_FRAGMENTS, .subgroup_size = 32, .matrix_m = 16, .matrix_n = 8, .matrix_k = 16,    \
   .addresses = 1, .vendor_id = VENDOR_NVIDIA, .max_threads = 1024, .shared_kib = 48, .binding_mib = 3072,    \
   .matvec_registers = 40, .head_threads = 128, .head_strips = 2, .gemm_threads = 128, .gemm_rows = 128,      \
-  .gemm_tokens = 64, .attention_threads = 256, .flash_threads = 128, .flash_rows = 64, .flash_block = 32,    \
-  .sampler_threads = 1024, .rows_threads = 512, .rows_groups = 128, .rows_registers = 120,                   \
-  .resident_threads = 256, .resident_registers = 80, .ahead_qkv_kib = 48, .ahead_attention_kib = 48,         \
-  .ahead_output_kib = 32, .ahead_gated_kib = 56, .ahead_down_kib = 64, .resident_block = 128,                \
-  .resident_patience = 65536
+  .gemm_tokens = 64, .gemm_registers = 32, .attention_threads = 256, .flash_threads = 128, .flash_rows = 64, \
+  .flash_block = 32, .sampler_threads = 1024, .rows_threads = 512, .rows_groups = 128,                       \
+  .rows_registers = 120, .resident_threads = 256, .resident_registers = 80, .ahead_qkv_kib = 48,             \
+  .ahead_attention_kib = 48, .ahead_output_kib = 32, .ahead_gated_kib = 56, .ahead_down_kib = 64,            \
+  .resident_block = 128, .resident_patience = 65536
 
 // Desktop and laptop GPUs.
 #define LARGE                                                                                                \
-  .max_threads = 1024, .shared_kib = 32, .binding_mib = 1024, .submit_gflop = 400, .matvec_threads = 512,    \
-  .matvec_groups = 128, .matvec_registers = 60, .rows_threads = 256, .rows_groups = 384,                     \
-  .rows_registers = 30, .head_threads = 128, .head_strips = 4, .gemm_threads = 256, .gemm_rows = 128,        \
-  .gemm_tokens = 128, .gemm_groups = 128, .attention_threads = 256, .attention_groups = 128,                 \
-  .flash_threads = 256, .flash_block = 32, .sampler_threads = 1024
+  .max_threads = 1024, .shared_kib = 32, .binding_mib = 1024, .submit_gflop = 400, .matvec_threads = 256,    \
+  .matvec_groups = 512, .matvec_registers = 30, .rows_threads = 256, .rows_groups = 384,                     \
+  .rows_registers = 30, .head_threads = 128, .head_strips = 4, .gemm_threads = 128, .gemm_rows = 128,        \
+  .gemm_tokens = 64, .gemm_groups = 256, .gemm_registers = 32, .attention_threads = 256,                     \
+  .attention_groups = 128, .flash_threads = 128, .flash_rows = 32, .flash_block = 32,                        \
+  .sampler_threads = 1024
 
 // Integrated and mobile GPUs, within Vulkan 1.1's minimum limits.
 #define SMALL                                                                                                \
   .max_threads = 128, .shared_kib = 16, .binding_mib = 128, .submit_gflop = 100, .matvec_threads = 128,      \
-  .matvec_groups = 384, .matvec_registers = 20, .rows_threads = 128, .rows_groups = 384,                     \
+  .matvec_groups = 768, .matvec_registers = 20, .rows_threads = 128, .rows_groups = 384,                     \
   .rows_registers = 20, .head_threads = 128, .head_strips = 4, .gemm_threads = 128, .gemm_rows = 64,         \
-  .gemm_tokens = 64, .gemm_groups = 128, .attention_threads = 128, .attention_groups = 128,                  \
-  .flash_threads = 128, .flash_block = 32, .sampler_threads = 128
+  .gemm_tokens = 64, .gemm_groups = 256, .gemm_registers = 24, .attention_threads = 128,                     \
+  .attention_groups = 128, .flash_threads = 128, .flash_rows = 16, .flash_block = 32, .sampler_threads = 128
 
 #define MATRICES(m, n, k) .arithmetic = ARITHMETIC_MATRICES, .matrix_m = (m), .matrix_n = (n), .matrix_k = (k)
+
+#define INT8 .int8 = INT8_ACCELERATED, .gemm_rows = 64
 
 // Intel's GPUs also offer subgroups of 32, but those leave each invocation half the registers.
 #define INTEL SMALL, .vendor_id = VENDOR_INTEL, .subgroup_size = 16, .shared_kib = 32, .binding_mib = 1024
@@ -45,21 +48,24 @@ static const Target table[] = {
      .gemm_groups = 256, .attention_groups = 128, .attention_block = 128, .resident_groups = 128},
     {"nvidia", NVIDIA, .submit_gflop = 1000, .matvec_threads = 256, .matvec_groups = 256, .gemm_groups = 128,
      .attention_groups = 64},
-    {"lavapipe", SMALL, .vendor_id = VENDOR_MESA, .device_type = DEVICE_CPU, .wide_loads = 1, .flash_rows = 8,
-     .solo_rows = 8, .solo_tokens = 4},
+    {"lavapipe", SMALL, .vendor_id = VENDOR_MESA, .device_type = DEVICE_CPU, .wide_loads = 1, .solo_rows = 8,
+     .solo_tokens = 4},
     {"coopmat16-intel", INTEL, MATRICES(8, 16, 16), .gemm_rows = 128, .flash_rows = 64},
-    {"subgroup16-intel", INTEL, .flash_rows = 8},
-    {"coopmat32", LARGE, .addresses = 1, MATRICES(16, 16, 16), .subgroup_size = 32, .flash_rows = 64},
-    {"subgroup32", LARGE, .addresses = 1, .subgroup_size = 32, .flash_rows = 32},
-    {"subgroup64-discrete", LARGE, .device_type = DEVICE_DISCRETE, .subgroup_size = 64, .flash_rows = 32},
-    {"subgroup64", SMALL, .subgroup_size = 64, .flash_rows = 8},
-    {"subgroup16", SMALL, .subgroup_size = 16, .flash_rows = 8},
-    {"subgroup8", SMALL, .subgroup_size = 8, .flash_rows = 8},
-    {"portable", SMALL, .flash_rows = 8},
-    {"webgpu-subgroup32", LARGE, .webgpu = true, .subgroup_size = 32, .flash_rows = 32},
-    {"webgpu-portable", SMALL, .webgpu = true, .flash_rows = 8},
-    {"coopmat8", .is_retired = true, SMALL, MATRICES(8, 8, 8), .subgroup_size = 8, .flash_rows = 16},
-    {"webgpu-subgroup4", .is_retired = true, SMALL, .webgpu = true, .subgroup_size = 4, .flash_rows = 8},
+    {"subgroup16-intel", INTEL},
+    {"coopmat32", LARGE, .addresses = 1, MATRICES(16, 16, 16), .subgroup_size = 32},
+    {"subgroup32-int8", LARGE, INT8, .addresses = 1, .subgroup_size = 32},
+    {"subgroup32", LARGE, .addresses = 1, .subgroup_size = 32},
+    {"subgroup64-discrete", LARGE, .device_type = DEVICE_DISCRETE, .subgroup_size = 64},
+    {"subgroup64", SMALL, .subgroup_size = 64, .gemm_registers = 12},
+    {"subgroup16", SMALL, .subgroup_size = 16},
+    {"subgroup8", SMALL, .subgroup_size = 8},
+    {"portable", SMALL, .gemm_rows = 128, .flash_rows = 32},
+    {"webgpu-subgroup32-int8", LARGE, .webgpu = true, .int8 = INT8_ACCELERATED, .subgroup_size = 32},
+    {"webgpu-subgroup32-int8", LARGE, INT8, .webgpu = true, .subgroup_size = 32},
+    {"webgpu-subgroup32", LARGE, .webgpu = true, .subgroup_size = 32},
+    {"webgpu-portable", SMALL, .webgpu = true},
+    {"coopmat8", .is_retired = true, SMALL, MATRICES(8, 8, 8), .subgroup_size = 8},
+    {"webgpu-subgroup4", .is_retired = true, SMALL, .webgpu = true, .subgroup_size = 4},
 };
 
 const Target *target_table(size_t *count) {

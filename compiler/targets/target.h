@@ -13,6 +13,13 @@ typedef enum {
   ARITHMETIC_EMULATED,  // the fragment kernels on shuffles, to test them without such a GPU
 } Arithmetic;
 
+// Whether GEMMs round their inputs to int8, and take dot products of bytes.
+typedef enum {
+  INT8_NEVER,
+  INT8_ACCELERATED, // the variant is for devices on which that is fast
+  INT8_ANYWHERE,    // for tests
+} Int8Use;
+
 typedef struct {
   const char *name;
   bool optional;   // chosen as one of a family, and so left out if the model is beyond its limits
@@ -28,6 +35,7 @@ typedef struct {
   uint32_t vendor_id;   // 0: any
   uint32_t device_type; // a VkPhysicalDeviceType; 0: any
   uint32_t wide_loads;  // 1: read buffers 64 bits at a time
+  uint32_t int8;        // an Int8Use
   uint32_t max_threads, shared_kib, binding_mib;
   uint32_t submit_gflop;
 
@@ -35,7 +43,7 @@ typedef struct {
   uint32_t matvec_threads, matvec_groups, matvec_registers;
   uint32_t rows_threads, rows_groups, rows_registers;
   uint32_t head_threads, head_strips;
-  uint32_t gemm_threads, gemm_rows, gemm_tokens, gemm_groups;
+  uint32_t gemm_threads, gemm_rows, gemm_tokens, gemm_groups, gemm_registers;
   uint32_t attention_threads, attention_groups, attention_block;
   uint32_t flash_threads, flash_rows, flash_block;
   uint32_t sampler_threads;

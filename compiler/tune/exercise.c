@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define LOGITS_BOUND 0.01
+#define INT8_LOGITS_BOUND 0.08
 #define CHECKED_TOP_P 0.3F
 #define TIMED_TOP_P 0.95F
 
@@ -95,23 +96,24 @@ bool exercise_logits(ingot_session *session, const Specimen *specimen, float *lo
   return true;
 }
 
-static bool check_row(const float *row, const float *expected, uint32_t count, Error *error) {
+static bool check_row(const float *row, const float *expected, uint32_t count, double bound, Error *error) {
   double difference = 0, size = 0;
   for (uint32_t i = 0; i < count; i++) {
     difference += ((double)row[i] - expected[i]) * ((double)row[i] - expected[i]);
     size += (double)expected[i] * expected[i];
   }
-  return difference <= LOGITS_BOUND * LOGITS_BOUND * size ||
+  return difference <= bound * bound * size ||
          fail(error, "its logits are %.1f%% away from the portable variant's", 100 * sqrt(difference / size));
 }
 
-bool exercise_check(ingot_session *session, const Specimen *specimen, Error *error) {
+bool exercise_check(ingot_session *session, const Specimen *specimen, const Target *target, Error *error) {
   Arena arena = {0};
   uint32_t vocabulary = specimen->recipe.model.vocab_size;
   float *logits = NEW(&arena, float, exercise_logit_count(specimen));
   bool right = exercise_logits(session, specimen, logits, error);
   for (size_t row = 0; right && row < MOST_ROWS; row++)
-    right = check_row(logits + row * vocabulary, specimen->expected + row * vocabulary, vocabulary, error);
+    right = check_row(logits + row * vocabulary, specimen->expected + row * vocabulary, vocabulary,
+                      target->int8 ? INT8_LOGITS_BOUND : LOGITS_BOUND, error);
   arena_free(&arena);
   return right;
 }

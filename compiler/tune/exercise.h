@@ -14,8 +14,8 @@ size_t exercise_logit_count(const Specimen *specimen);
 // fails if a sampled token does not fit its logits.
 bool exercise_logits(ingot_session *session, const Specimen *specimen, float *logits, Error *error);
 
-// Fails unless each row of those logits is within 1% of the specimen's expected one.
-bool exercise_check(ingot_session *session, const Specimen *specimen, Error *error);
+// Fails unless each row of those logits is within the target's bound of the expected one.
+bool exercise_check(ingot_session *session, const Specimen *specimen, const Target *target, Error *error);
 
 const char *measure_name(Arena *arena, Measure measure);
 bool measure_time(ingot_session *session, const Specimen *specimen, Measure measure, double *seconds,

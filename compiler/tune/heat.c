@@ -146,7 +146,8 @@ void heat_close(Heat *heat) {
 static void check_all(Heat *heat) {
   for (size_t i = 0; i < heat->candidates.count; i++) {
     Candidate *candidate = heat->running = &heat->candidates.items[i];
-    if (candidate_runs(candidate) && !exercise_check(candidate->session, heat->specimen, &candidate->reason))
+    if (candidate_runs(candidate) &&
+        !exercise_check(candidate->session, heat->specimen, &candidate->target, &candidate->reason))
       candidate->dropped = true;
   }
 }

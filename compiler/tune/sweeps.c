@@ -50,6 +50,7 @@ static const Sweep table[] = {
     {&PREFILL, {AXIS(gemm_threads, 64, 128, 256), AXIS(gemm_rows, 64, 128, 256)}},
     {&PREFILL, {AXIS(gemm_tokens, 32, 64, 128)}},
     {&PREFILL, {AXIS(gemm_groups, 32, 64, 128, 256, 512)}},
+    {&PREFILL, {AXIS(gemm_registers, 16, 24, 32, 48)}},
     {&PREFILL, {AXIS(flash_threads, 64, 128, 256)}},
     {&PREFILL, {AXIS(flash_rows, 8, 16, 32, 64, 128)}},
     {&PREFILL, {AXIS(flash_block, 16, 32, 64, 128)}},

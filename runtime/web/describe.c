@@ -5,7 +5,8 @@ static void put_requirement(const Variant *variant, const PackRequirement *requi
   static const char *const KINDS[] = {[PACK_REQUIRE_WEB_FEATURE] = "feature",
                                       [PACK_REQUIRE_WEB_LIMIT] = "limit",
                                       [PACK_REQUIRE_WEB_LANGUAGE] = "language",
-                                      [PACK_REQUIRE_WEB_SUBGROUPS] = "subgroups"};
+                                      [PACK_REQUIRE_WEB_SUBGROUPS] = "subgroups",
+                                      [PACK_REQUIRE_WEB_NOT_VENDOR] = "not-vendor"};
   const char *kind = requirement->kind < COUNT_OF(KINDS) ? KINDS[requirement->kind] : NULL;
   put_string("kind", kind ? kind : "other");
   put_string("name", variant->bytes + requirement->name);

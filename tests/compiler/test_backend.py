@@ -18,6 +18,7 @@ from variants import (
     BARRIER,
     WORK,
     instructions,
+    kernel_names,
     module_of,
     name_of,
     read_variants,
@@ -134,6 +135,8 @@ def test_variants_require_what_their_kernels_use(compiled):
         11: "shaderInt64",
         5345: "vulkanMemoryModel",
         5347: "bufferDeviceAddress",
+        6018: "shaderIntegerDotProduct",
+        6019: "shaderIntegerDotProduct",
         6022: "cooperativeMatrix",
     }
     subgroup_bits = {61: 1, 62: 2, 63: 4, 64: 8, 65: 16}
@@ -349,10 +352,15 @@ def test_targets_are_chosen_by_name_family_or_file(ingotc, compile_pack, random_
         ("coopmat8", {"solo_rows": 8, "solo_tokens": 4}, "solo_rows must be"),
         ("lavapipe", {"solo_tokens": 0}, "solo_tokens of at least 1"),
         ("subgroup64", {"gemm_threads": 32}, "at least one subgroup"),
+        ("coopmat32", {"int8": 1}, "int8 needs scalar"),
         ("coopmat32", {"device_subgroup_size": 16}, "device_subgroup_size"),
         ("subgroup8", {"device_subgroup_size": 8}, "device_subgroup_size"),
         ("portable", {"sampler_threads": 256}, "target portable: .*pick.* 256 invocations.* allows 128"),
-        ("coopmat32", {"shared_kib": 16, "gemm_groups": 1}, "bytes of workgroup memory.* 16 KiB"),
+        (
+            "coopmat32",
+            {"shared_kib": 16, "gemm_groups": 1, "gemm_rows": 256},
+            "bytes of workgroup memory.* 16 KiB",
+        ),
     ],
 )
 def test_a_bad_target_file(workbench, base, changes, message):
@@ -387,6 +395,22 @@ def test_a_model_that_the_target_cannot_bind(workbench, tmp_path, shape, message
     assert message in refusal and "at most 1 MiB" in refusal
 
 
+@pytest.mark.parametrize(
+    ("flag", "rounds"),
+    [
+        ("--quantization=q6", True),
+        ("--quantization=q8", False),
+        ("--quantization=q0f16", False),
+        ("--set=int8_prefill=false", False),
+    ],
+)
+def test_int8_is_for_coarse_weights_unless_the_recipe_forbids_it(compile_pack, random_model, flag, rounds):
+    targets = "--target=subgroup32-int8", "--target=webgpu"
+    variants = read_variants(compile_pack(random_model(layers=1), *targets, flag, prefill_chunk_size=9))
+    assert ("quantize" in kernel_names(variants["subgroup32-int8"], "prefill9")) == rounds
+    assert ("webgpu-subgroup32-int8" in variants) == rounds
+
+
 def test_a_chunk_of_too_many_workgroups(workbench, tmp_path):
     model = write_blank_checkpoint(tmp_path / "blank", replace(SMALL, layers=1, context=70000))
     flags = "--target=subgroup32", "--set=context_window_size=70000", "--set=prefill_chunk_size=70000"
@@ -398,7 +422,12 @@ def test_a_family_leaves_out_the_targets_that_are_too_small(workbench, ingotc, r
     flags = "--set=context_window_size=40000", "--set=prefill_chunk_size=8"
     notes = ingotc("compile", model, "-o", workbench.output, "--target=subgroup", *flags).stderr
     assert re.search("left out target subgroup8: .*KV cache.*128 MiB", notes)
-    assert list(read_variants(workbench.output)) == ["subgroup16-intel", "subgroup32", "subgroup64-discrete"]
+    assert list(read_variants(workbench.output)) == [
+        "subgroup16-intel",
+        "subgroup32-int8",
+        "subgroup32",
+        "subgroup64-discrete",
+    ]
     named = "--target=subgroup", "--target=subgroup8"
     assert "target subgroup8: " in ingotc.fails("compile", model, "-o", workbench.output, *named, *flags)
 

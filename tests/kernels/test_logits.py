@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 import torch
 
-from check_logits import BOUND, generation_error, random_prompt, scoring_error
+from check_logits import BOUND, bound_of, generation_error, random_prompt, scoring_error
 from checkpoints import EMBEDDING, custom_checkpoint, dequantized_checkpoint, residual_writers
 from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
 from packs import read_pack, write_pack
+from programs import ROOT
 from reference import Reference, relative_l2
 from variants import (
     LANES,
@@ -91,6 +92,7 @@ class Trial:
             self.reference = Reference(dequantized_checkpoint(ingotc, self.model, folder / "held", formats))
         self.pack = compile_pack(self.model, "--target", target, formats, prefill_chunk_size=case.chunk)
         self.variant = read_variants(self.pack)[case.variant]
+        self.bound = bound_of(case.variant)
         self.context = case.session_context or case.shape["context"]
 
     def prompt(self, length):
@@ -111,7 +113,7 @@ class Trial:
         if any(limit > longest for limit in limits):
             self.decode_only_with("decode")
             errors["long decode"] = self.error_after(longest)
-        assert max(errors.values()) <= BOUND, errors
+        assert max(errors.values()) <= self.bound, errors
 
     def decode_only_with(self, name):
         """Removes the other decode programs from the pack, so that none can stand in for this one."""
@@ -177,8 +179,18 @@ QWEN2, QWEN3 = (
     ("formats", "model"), [(SOME_FORMATS, QWEN2), (OTHER_FORMATS, QWEN3)], ids=["qwen2", "qwen3"]
 )
 def test_formats_and_architectures(trial, variant, formats, model):
-    """These are the four ways of multiplying. A prefill of 9 rows is a GEMM, and decoding a matvec."""
+    """These are the ways of multiplying. A prefill of 9 rows is a GEMM, and decoding a matvec."""
     assert trial(Case(variant, formats, model, 9)).error_after(9) <= BOUND
+
+
+@pytest.mark.heavy
+def test_int8_with_split_columns_and_parts_of_strips(trial):
+    """The GEMMs' last steps reach past the columns, and attention takes a second block."""
+    model = shape(462, 1070, 3, 1, 40, 80, layers=1)
+    formats = by_matrix("q4", "iq4", "q8", "q6_fine", "q5_offset", "q4_offset", "q4", "q4")
+    rounded = trial(Case("portable-int8", formats, model, 70, {"gemm_groups": 40}))
+    assert kernel_names(rounded.variant, "prefill70").count("quantize") == 4
+    assert rounded.error_after(70) <= rounded.bound / 4  # one layer compounds little
 
 
 @pytest.mark.heavy
@@ -335,6 +347,25 @@ def test_smollm2_answers(smollm2, smollm2_pack, reference, tmp_path, variant, qu
     expected = reference(smollm2, quantization).logits(tokens, last=len(reply["tokens"]))
     assert relative_l2(np.load(tmp_path / "logits.npy"), expected).max() <= BOUND
     assert reply["text"] == "The capital of France is Paris."
+
+
+@pytest.mark.heavy
+@pytest.mark.exhaustive
+def test_int8_costs_smollm2_a_tenth_of_what_four_bits_do(smollm2, smollm2_pack, reference, tmp_path):
+    ingot, pack = ingot_for("portable-int8"), smollm2_pack("portable-int8", "q4f16_1")
+    text = (ROOT / "README.md").read_text()
+    tokens, rows = ingot.json("tokenize", pack, input=text)[:32], []
+    for length in range(12, 33, 4):
+        prompt = ",".join(map(str, tokens[:length]))
+        ingot("run", pack, "--tokens", prompt, "-n", 1, "--logits", tmp_path / "logits.npy")
+        rows.append(np.load(tmp_path / "logits.npy")[0])
+    exact, coarse = (reference(smollm2, name).logits(tokens)[11::4] for name in ("q0f16", "q4f16_1"))
+
+    def divergence(truth, logits):
+        truth, logits = (torch.tensor(np.array(each)).log_softmax(-1) for each in (truth, logits))
+        return (truth.exp() * (truth - logits)).sum()
+
+    assert divergence(coarse, rows) < divergence(exact, coarse) / 10
 
 
 @pytest.mark.heavy

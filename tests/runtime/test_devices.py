@@ -18,7 +18,8 @@ AMD_ON_WINDOWS = 1  # its VkDriverId
 RADEON = Gpu(AMD, (32, 64), DISCRETE, "Radeon", AMD_ON_WINDOWS, matrix=(16, 16, 16), shared_kib=64)
 IRIS = Gpu(INTEL, (8, 32), name="Iris", most_subgroups=56, shared_kib=64)
 GPUS = {
-    "RDNA 2 on Windows": (RADEON, "subgroup32"),
+    "RDNA 1 on Windows": (RADEON, "subgroup32"),
+    "RDNA 2 on Windows": (replace(RADEON, signed_dots=1), "subgroup32-int8"),
     "RDNA 3 on Windows": (replace(RADEON, signed_dots=1, mixed_dots=1), "coopmat32"),
     "GCN card": (Gpu(AMD, (64, 64), DISCRETE), "subgroup64-discrete"),
     "GCN in an APU": (Gpu(AMD, (64, 64)), "subgroup64"),
@@ -55,7 +56,7 @@ def test_each_gpu_takes_its_variant(flagship, name):
 
 
 ON_MESA = {
-    "vangogh": "subgroup32",
+    "vangogh": "subgroup32-int8",
     "navi31": "coopmat32",
     "renoir": "subgroup64",
     "polaris10": "subgroup64-discrete",
@@ -66,11 +67,12 @@ ON_MESA = {
 
 @pytest.mark.skipif(BUILD.name == "sanitized", reason="the drivers bring their own C library")
 @pytest.mark.parametrize("gpu", ON_MESA)
-def test_real_drivers_compile_their_variant(flagship, gpu):
+def test_real_drivers_compile_their_variant_without_spills(flagship, gpu):
     variant, kernels = compile_on(gpu, flagship)
     assert variant == ON_MESA[gpu]
     assert {"decode", "prefill512"} <= {kernel.program for kernel in kernels}
     assert all(kernel.registers for kernel in kernels)
+    assert not [kernel for kernel in kernels if kernel.spills]
 
 
 def test_a_gpu_with_mesas_vendor_id_skips_a_released_packs_cpu_variant(tiny_pack, tmp_path):

@@ -11,6 +11,7 @@ TARGETS = ROOT / "tests/targets"
 LANES = {
     "portable": None,
     "lavapipe": None,
+    "portable-int8": 8,
     "subgroup8": 8,
     "coopmat8": 8,
     "subgroup16": 16,

@@ -35,11 +35,11 @@ static void every_row_must_be_within_one_percent(void **state) {
   for (size_t position = 0; position < recipe.context; position++) { // so short a context has a row for each
     float *row = specimen.expected + position * vocabulary;
     scale_row(row, vocabulary, 1.02F);
-    assert_false(exercise_check(session, &specimen, &error));
+    assert_false(exercise_check(session, &specimen, target_find("portable"), &error));
     assert_non_null(strstr(error.message, "logits are 2.0% away"));
     scale_row(row, vocabulary, 1.005F / 1.02F);
   }
-  assert_true(exercise_check(session, &specimen, &error));
+  assert_true(exercise_check(session, &specimen, target_find("portable"), &error));
   heat_close(&heat);
   recipe_close(&recipe);
   job_free(&job);

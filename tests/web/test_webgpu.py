@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from browsing import DAWN, WebHost, run_node, run_on_dawn
-from check_logits import BOUND, generation_error, random_prompt
+from check_logits import BOUND, INT8_BOUND, generation_error, random_prompt
 from checkpoints import dequantized_checkpoint, write_blank_checkpoint
 from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
 from random_checkpoint import PRESETS
@@ -23,7 +23,7 @@ from random_drafter import write_drafter
 from reference import Reference, relative_l2
 from variants import module_of, name_of, read_variants, write_target
 
-VARIANTS = ["webgpu-subgroup32", "webgpu-portable"]
+VARIANTS = ["webgpu-subgroup32-int8", "webgpu-subgroup32", "webgpu-portable"]
 POSITION, ROWS, TOKENS = 1, 2, 6
 FEATURE, LIMIT, SUBGROUPS = 10, 11, 13
 VOCABULARY = PRESETS["small"].vocab
@@ -169,16 +169,28 @@ def test_subgroups_of_32_on_dawn(compiled):
 
 
 @pytest.mark.heavy
-def test_the_dawn_command_times_and_checks(compiled):
+def test_the_dawn_command_times_and_checks_int8(compiled):
     settings = shape(1, 10, layers=1, context=20)
-    pack, reference, prompts = compiled("webgpu-portable", by_matrix(*["q4"] * 8), settings, 8)
+    pack, reference, _ = compiled("webgpu-portable", by_matrix(*["q4"] * 8), settings, 9, int8=2)
 
     def run(arguments, text=""):
         return run_node(DAWN / "ingot.js", arguments[0], pack, *arguments[1:], lanes=8, input=text)
 
-    assert generation_error(run, reference, prompts[-1], STEPS) <= BOUND
+    assert generation_error(run, reference, random_prompt(9, VOCABULARY), STEPS) <= INT8_BOUND / 2
     figures = json.loads(run(["bench", "--only", "pp9,tg4", "--repeats", "1"]))
     assert figures["variant"] == "webgpu-portable" and min(figures["pp9"], figures["tg4"]) > 0
+
+
+@pytest.mark.heavy
+def test_apples_gpus_pass_over_int8(browser, random_model, compile_pack, tmp_path):
+    pack = compile_pack(random_model(layers=1), "--target", write_target(tmp_path, "webgpu-portable", int8=1))
+    script = """
+    Object.defineProperty(GPUAdapterInfo.prototype, "vendor", { value: "apple" });
+    await ingot.createEngine(url, { cache: false });
+    """
+    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        code, message = tab.failure(script, url=f"{host.url}/{pack.name}")
+    assert code == "device" and message.endswith("it is not for apple GPUs")
 
 
 @pytest.fixture(scope="module")
@@ -255,7 +267,7 @@ def test_variants_state_every_limit_that_they_raise(flagship, drafted):
         sizes = [
             (r["a"], r["b"]) for v in variants.values() for r in v.requirements if r["kind"] == SUBGROUPS
         ]
-        assert sizes == [(32, 32)]
+        assert sizes == [(32, 32)] * 2
 
 
 @pytest.mark.heavy

@@ -59,6 +59,7 @@ typedef enum {
   PACK_REQUIRE_WEB_LIMIT = 11,     // {least}: a member of GPUSupportedLimits, above its default
   PACK_REQUIRE_WEB_LANGUAGE = 12,  // one of wgslLanguageFeatures
   PACK_REQUIRE_WEB_SUBGROUPS = 13, // {least, most}: every subgroup size is in that range; `name` is free text
+  PACK_REQUIRE_WEB_NOT_VENDOR = 14, // an exclusion of the adapters whose `info.vendor` is `name`
 } PackRequirementKind;
 
 typedef struct {

@@ -51,7 +51,8 @@ static bool check_requirements(Variant *variant) {
   for (uint32_t i = 0; i < variant->requirement_count; i++) {
     const PackRequirement *requirement = &variant->requirements[i];
     if (!is_name(variant, requirement->name)) return false;
-    if (requirement->kind == 0 || requirement->kind > PACK_REQUIRE_WEB_SUBGROUPS) variant->understood = false;
+    if (requirement->kind == 0 || requirement->kind > PACK_REQUIRE_WEB_NOT_VENDOR)
+      variant->understood = false;
   }
   return true;
 }

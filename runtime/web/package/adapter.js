@@ -57,6 +57,8 @@ function meets(adapter, requirement) {
       return Reflect.get(limits, name) >= least;
     case "language":
       return navigator.gpu.wgslLanguageFeatures?.has(name);
+    case "not-vendor":
+      return info.vendor !== name;
     case "subgroups":
       if (pins(adapter, requirement)) return true;
       return Number(info.subgroupMinSize) >= least && Number(info.subgroupMaxSize) <= most;
@@ -68,6 +70,7 @@ function meets(adapter, requirement) {
 /** @param {GPUAdapter} adapter @param {Variant} variant */
 export async function openDevice(adapter, { requirements, buffers, bindings }) {
   const unmet = requirements.find((requirement) => !meets(adapter, requirement));
+  if (unmet?.kind === "not-vendor") throw new IngotError("device", `it is not for ${unmet.name} GPUs`);
   if (unmet)
     throw new IngotError(
       "device",

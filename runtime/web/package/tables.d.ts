@@ -8,7 +8,7 @@ export interface Pack {
 }
 
 export interface Requirement {
-  kind: "feature" | "limit" | "language" | "subgroups" | "other";
+  kind: "feature" | "limit" | "language" | "subgroups" | "not-vendor" | "other";
   name: string;
   least: number;
   most: number;
