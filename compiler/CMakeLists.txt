@@ -10,7 +10,7 @@ target_include_directories(ingot_compiler PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT
 target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::PCRE2
                                             PkgConfig::YAML SPIRV-Tools-static Threads::Threads m)
 target_compile_definitions(ingot_compiler PRIVATE $<$<BOOL:${INGOT_SANITIZE}>:INGOT_SANITIZE>)
-file(GLOB parsers eval/*.c recipe/*.c release/*.c targets/*.c template/*.c tokenizer/*.c weights/*.c
+file(GLOB parsers document/*.c eval/*.c recipe/*.c release/*.c targets/*.c template/*.c tokenizer/*.c weights/*.c
                   gates/reference_file.c gates/settings.c)
 set_source_files_properties(${parsers} ${template_vm} ${tokenizer} PROPERTIES COMPILE_OPTIONS "${fuzzer_coverage}")
 

@@ -2,17 +2,19 @@
 // and values made from the target's own hidden states, and use the target's embedding and head.
 #pragma once
 
-#include "compiler/graph/graph.h"
-#include "compiler/recipe/draft_config.h"
+#include "models/draft_config.h"
+#include "models/models.h"
 
-// What lies outside the block's graph.
-typedef struct {
-  const Weight *features, *context_norm; // the tapped states, joined -> what keys and values are made from
-  const Weight *markov_in, *markov_out;  // the previous draft -> a few numbers -> a bias for each logit
-  const Weight *confidence, *confidence_bias; // over the normed state and those numbers; or NULL
-} DrafterWeights;
+// The target's residual stream can be too large for f16, so its taps come scaled down by this.
+#define DSPARK_TAP_SCALE 16
 
-DrafterWeights dspark_build(Graph *graph, const DraftConfig *config, const Weight *embedding,
-                            const Weight *head);
+// Its graph has three parts, in this order. The first adds the tapped tokens, its one input, to the caches.
+// The second, from the first gather on, gives the block's logits. The third, from the second gather on, turns
+// a draft into a bias on the next one's logits.
+typedef enum { DSPARK_LOGITS, DSPARK_BLOCK_CONFIDENCE, DSPARK_MARKOV_CONFIDENCE, DSPARK_BIAS } DsparkOutput;
 
-bool dspark_ignores(const ModelConfig *config, const char *tensor);
+bool dspark_graph(Config *config, const DraftConfig *draft, const Graph *target, uint32_t context,
+                  Graph *graph);
+
+// Its `build` makes only the block's layers, to read their config.
+extern const Architecture architecture_dspark;

@@ -1,6 +1,12 @@
 // Llama, and the models that share its layout: MiniCPM5, SmolLM2.
 #include "models/decoder.h"
 
-static void build(Graph *graph) { decoder_build(graph, decoder_project); }
+static void build(Net *net) {
+  const Op *x = embedding(net);
+  Attending how = {rope_of(net, (RopeKeys){0})};
+  how.has_bias = how.has_output_bias = config_flag(net->config, "attention_bias", false);
+  while (next_layer(net, x)) x = llama_block(net, x, how, config_flag(net->config, "mlp_bias", false));
+  head(net, rms_norm(net, x, "norm"), 0);
+}
 
-const Architecture architecture_llama = {"llama", build, decoder_ignores};
+const Architecture architecture_llama = {"llama", build, .gguf = {"llama", .interleaves_rope = true}};

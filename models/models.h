@@ -1,19 +1,72 @@
-// The architectures that the compiler knows.
+// The architectures that the compiler knows. Each is one file here, and nothing else knows a model.
 #pragma once
 
-#include "compiler/graph/graph.h"
+#include "models/net.h"
+
+// The lists below end with a zeroed item, and may be NULL.
+
+// What transformers takes when config.json lacks the key.
+typedef struct {
+  const char *key;
+  double value;
+} Default;
 
 typedef struct {
+  const char *own, *usual;
+} Spelling;
+
+// A module's name in GGUF and in transformers, without its layer or its "weight".
+typedef struct {
+  const char *gguf, *name;
+  bool is_rotated;    // by RoPE, so that some architectures interleave its rows
+  bool has_one_added; // as its norm would add it
+} GgufModule;
+
+// Modules that MLC or GGUF may store as one, whose rows follow each other.
+typedef struct {
+  const char *fused, *parts[3];
+} FusedModules;
+
+typedef struct {
+  const char *name; // its general.architecture
+  bool interleaves_rope;
+  const Spelling *keys;      // beyond the usual, without the architecture's name
+  const GgufModule *modules; // likewise
+  // Completes the config that the keys gave. May be NULL.
+  void (*describe)(json_t *config);
+} GgufForm;
+
+typedef struct Architecture {
   const char *model_type;
-  void (*build)(Graph *graph);
-  // Whether a tensor that the graph does not use may be left in the checkpoint.
-  bool (*ignores)(const ModelConfig *config, const char *tensor);
+  void (*build)(Net *net);
+  const Default *defaults;
+  const Spelling *keys;     // its own words for keys that all types have
+  const char *wrapper_type; // of the multimodal checkpoint that has it as `text_config`
+  const Spelling *prefixes; // of its tensors' names there. With no usual one, the tensors are not used.
+  GgufForm gguf;
 } Architecture;
 
-extern const Architecture architecture_llama, architecture_mistral, architecture_qwen2, architecture_qwen3;
+#define ARCHITECTURES(X) X(llama) X(mistral) X(qwen2) X(qwen3) X(smollm3) X(phi3) X(gemma3) X(lfm2)
 
-// NULL if there is none of that type.
+#define DECLARE_ARCHITECTURE(name) extern const Architecture architecture_##name;
+ARCHITECTURES(DECLARE_ARCHITECTURE)
+
+// By its own or its wrapper's type, or by its name in GGUF. NULL if there is none.
 const Architecture *architecture_find(const char *model_type);
+const Architecture *architecture_in_gguf(const char *name);
 
-// The types, for messages.
-const char *architecture_names(Arena *arena);
+// For messages.
+const char *architecture_names(Arena *arena, bool in_gguf);
+
+// Builds a model's graph for a context. `config` is left with the keys that were read.
+bool model_graph(Config *config, uint32_t context, Graph *graph);
+
+// The names that most models share. Readers give these to the tensors of those that differ.
+#define EMBEDDING_TENSOR "model.embed_tokens.weight"
+#define HEAD_TENSOR "lm_head.weight"
+extern const GgufModule USUAL_GGUF_MODULES[];
+extern const Spelling USUAL_GGUF_KEYS[];
+extern const FusedModules FUSED_MODULES[];
+
+// Whether a tensor that the graph does not use may be left in the checkpoint.
+bool model_ignores(const ModelConfig *model, const char *tensor);

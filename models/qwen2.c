@@ -1,11 +1,17 @@
-// Qwen2 and Qwen2.5: queries, keys and values have biases.
+// Qwen2 and Qwen2.5: queries, keys and values have biases, whatever the config says.
 #include "models/decoder.h"
 
-static const Op *project(Graph *graph, uint32_t layer, char which, const Op *x) {
-  x = decoder_project(graph, layer, which, x);
-  return graph_bias(graph, x, decoder_attention_name(graph, layer, which, "proj.bias"));
+static void build(Net *net) {
+  const Op *x = embedding(net);
+  Attending how = {rope_of(net, (RopeKeys){0}), .has_bias = true};
+  config_field(net->config, "attention_bias");
+  while (next_layer(net, x)) {
+    how.window = optional_window(net);
+    x = llama_block(net, x, how, false);
+  }
+  head(net, rms_norm(net, x, "norm"), 0);
 }
 
-static void build(Graph *graph) { decoder_build(graph, project); }
+static const Default defaults[] = {{"num_key_value_heads", 32}, {"sliding_window", 4096}, {0}};
 
-const Architecture architecture_qwen2 = {"qwen2", build, decoder_ignores};
+const Architecture architecture_qwen2 = {"qwen2", build, defaults, .gguf = {"qwen2"}};

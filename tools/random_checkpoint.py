@@ -84,6 +84,7 @@ class Tensor:
     shape: tuple[int, ...]
     std: float = 0.0  # a norm's weights have none
     mean: float = 1.0  # of a norm's weights
+    shift: float = 0.0  # added to them, for a norm that adds it back
 
     @property
     def count(self) -> int:
@@ -133,6 +134,7 @@ def draw(settings: Settings, tensor: Tensor, first: int) -> npt.NDArray[Any]:
         values = generator.random(count, dtype=np.float32)
         values += 0.5
         values *= tensor.mean
+        values += tensor.shift
     if settings.dtype == "bf16":
         return np.ascontiguousarray(values.view(np.uint16)[1::2])
     return values.astype(DTYPES[settings.dtype][0], copy=False)
@@ -265,6 +267,13 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value, ensure_ascii=False), encoding="utf-8")
 
 
+def write_tokenizer(folder: Path, token_count: int) -> None:
+    write_json(folder / "tokenizer.json", make_tokenizer(token_count))
+    write_json(
+        folder / "tokenizer_config.json", {"eos_token": SPECIAL_TOKENS[-1], "chat_template": CHAT_TEMPLATE}
+    )
+
+
 def write_checkpoint(folder: Path, preset: str = "small", **overrides: Any) -> Path:
     """Writes a preset, with any fields of Settings replaced, and returns `folder`."""
     settings = dataclasses.replace(PRESETS[preset], **overrides)
@@ -273,10 +282,7 @@ def write_checkpoint(folder: Path, preset: str = "small", **overrides: Any) -> P
         raise ValueError(f"a byte-level tokenizer needs {256 + len(SPECIAL_TOKENS)} rows, not {token_count}")
     folder.mkdir(parents=True, exist_ok=True)
     write_weights(folder, settings)
-    write_json(folder / "tokenizer.json", make_tokenizer(token_count))
-    write_json(
-        folder / "tokenizer_config.json", {"eos_token": SPECIAL_TOKENS[-1], "chat_template": CHAT_TEMPLATE}
-    )
+    write_tokenizer(folder, token_count)
     write_json(folder / "config.json", make_config(settings))
     return folder
 

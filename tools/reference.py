@@ -34,8 +34,11 @@ class Reference:
         if quantization not in QUANTIZATIONS:
             raise ValueError(f"no reference for {quantization}")
         self.device = device
+        attention = "eager"  # the others skip a cap on the scores
         # Widening after the move halves the bytes that cross to a GPU.
-        self.model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype="auto", **config)
+        self.model = AutoModelForCausalLM.from_pretrained(
+            checkpoint, dtype="auto", attn_implementation=attention, **config
+        )
         self.model.to(device).float().eval()
         if quantization == "q4f16_1":
             for parameter in self.model.parameters():  # yields a tied matrix once

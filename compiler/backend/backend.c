@@ -1,4 +1,3 @@
-#include "compiler/backend/drafter.h"
 #include "compiler/backend/variant.h"
 #include "compiler/base/parallel.h"
 
@@ -8,7 +7,7 @@ typedef struct {
   bool built, over_limit;
   Error error;
   Arena arena;
-} Result;
+} Built;
 
 // Variants are independent, so threads take them from a list.
 typedef struct {
@@ -16,15 +15,14 @@ typedef struct {
   const BackendOptions *options;
   const Model *drafter; // or NULL
   Targets targets;
-  Result *results;
-
+  Built *results;
 } Workshop;
 
 Variant variant_begin(const Model *model, const Target *target) {
   return (Variant){.env = {target}, .main = {model}};
 }
 
-static void build_variant(const Workshop *workshop, const Target *target, Result *result) {
+static void build_variant(const Workshop *workshop, const Target *target, Built *result) {
   const Model *model = workshop->model;
   Variant variant = variant_begin(model, target);
   variant.drafter.model = workshop->drafter;
@@ -50,14 +48,14 @@ static bool build_one(void *user, size_t index, float *scratch, Error *error) {
 static bool write_variants(Arena *arena, Workshop *workshop, PackWriter *writer, Error *error) {
   const BackendOptions *options = workshop->options;
   size_t count = workshop->targets.count;
-  workshop->results = NEW(arena, Result, count);
+  workshop->results = NEW(arena, Built, count);
   parallel_for(options->threads, count, 0, build_one, workshop, error);
 
   bool written = true, any_built = false;
   uint32_t unvalidated = 0;
   for (size_t i = 0; i < count; i++) any_built |= workshop->results[i].built;
   for (size_t i = 0; i < count; i++) {
-    Result *result = &workshop->results[i];
+    Built *result = &workshop->results[i];
     const Target *target = &workshop->targets.items[i];
     if (written && result->built) {
       written = pack_writer_add(writer, PACK_SECTION_VARIANT, PACK_SECTION_REQUIRED, result->section.items,
@@ -82,8 +80,9 @@ static bool write_variants(Arena *arena, Workshop *workshop, PackWriter *writer,
 }
 
 static bool model_suits_int8(const Model *model) {
-  for (size_t i = 1; i < model->head; i++) {
-    const Matrix *matrix = model->stages.items[i].matrix;
+  for (const Stage *stage = model->plan.stages.items; stage < model->plan.stages.items + model->tail;
+       stage++) {
+    const Matrix *matrix = stage->layer == NO_LAYER ? NULL : stage->matrix;
     for (uint32_t j = 0; matrix && j < matrix->segment_count; j++)
       if (format_suits_int8(matrix->segments[j].format)) return true;
   }
@@ -103,15 +102,6 @@ static bool choose_targets(Arena *arena, Workshop *workshop, Error *error) {
     PUSH(arena, workshop->targets, target);
   }
   return true;
-}
-
-bool backend_check(const BackendOptions *options, Error *error) {
-  Arena arena = {0};
-  Targets targets = {0};
-  bool known = model_check_type(&arena, options, error) &&
-               targets_select(&arena, options->targets, options->target_count, &targets, error);
-  arena_free(&arena);
-  return known;
 }
 
 bool backend_compile(const BackendOptions *options, const Model *model, const TensorSource *source,

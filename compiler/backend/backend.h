@@ -4,8 +4,8 @@
 #include "compiler/base/arena.h"
 #include "compiler/pack/writer.h"
 #include "compiler/quant/rules.h"
-#include "compiler/recipe/draft_config.h"
 #include "compiler/weights/source.h"
+#include "models/draft_config.h"
 
 typedef struct {
   const ModelConfig *model;
@@ -15,6 +15,7 @@ typedef struct {
   const char *const *targets;
   size_t target_count;
   bool forbids_int8;
+  bool is_unfused;         // every op is a dispatch of its own, as an oracle for tests
   const char *dump_folder; // or NULL
   unsigned threads;
   // Either may be NULL. Progress is in bytes of packed weights, and comes from one thread at a time.
@@ -26,9 +27,6 @@ typedef struct {
   const TensorSource *draft_source;
   const WeightFormat *draft_format;
 } BackendOptions;
-
-// Checks the model type and the target names. It needs no weights.
-bool backend_check(const BackendOptions *options, Error *error);
 
 struct Model;
 

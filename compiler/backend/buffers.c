@@ -1,12 +1,8 @@
-// Cuts the weights and the cache into bindable buffers, and lays out the work buffer's fixed part.
-#include "compiler/backend/drafter.h"
+// Cuts the weights into bindable buffers, and lays out the work buffer's fixed part.
 #include "compiler/backend/variant.h"
-#include "compiler/kernels/attention.h"
-#include "compiler/kernels/resident.h"
-
-static uint64_t binding_limit(const Variant *variant) {
-  return (uint64_t)variant->env.target->binding_mib << 20;
-}
+#include "compiler/kernels/activation.h"
+#include "compiler/kernels/draft.h"
+#include "models/dspark.h"
 
 bool variant_check_binding(Variant *variant, const char *what, uint64_t size, Error *error) {
   if (size <= binding_limit(variant)) return true;
@@ -19,44 +15,24 @@ uint32_t variant_most_rows(const Variant *variant) {
   return larger(variant->main.model->prefill_chunk, MATVEC_ROWS);
 }
 
-static uint32_t buffer_flags(const Placement *part) { return part->model->draft ? PACK_BUFFER_DRAFTER : 0; }
-
 static void add_weights_buffer(Variant *variant, const Placement *part, uint64_t offset, uint64_t size) {
   PUSH(&variant->arena, variant->buffers,
        (PackBuffer){PACK_BUFFER_WEIGHTS, buffer_flags(part), size, offset, model_section(part->model)});
 }
 
-static bool plan_state(Variant *variant, Placement *part, Error *error) {
-  const KernelEnv *env = part->env;
-  uint32_t layers = env->model->layers, row = cache_row_bytes(env);
-  uint64_t plane = (uint64_t)row * env->context;
-  uint64_t spare = env->target->resident_groups ? row * attention_plan_resident(env).block : 0;
-  if (!variant_check_binding(variant, "one layer's KV cache at this context_window_size", plane + spare,
-                             error))
-    return false;
-  part->first_state_buffer = (uint32_t)variant->buffers.count;
-  part->layers_per_state_buffer = (uint32_t)((binding_limit(variant) - spare) / plane);
-  for (uint32_t first = 0; first < layers; first += part->layers_per_state_buffer) {
-    uint32_t planes = smaller(layers - first, part->layers_per_state_buffer);
-    PUSH(&variant->arena, variant->buffers,
-         (PackBuffer){PACK_BUFFER_STATE, buffer_flags(part), spare, .bytes_per_position = planes * row,
-                      .planes = planes});
-  }
-  return true;
-}
-
-// The end of the weights that should share a buffer with this stage's: a whole layer, if one fits.
-static uint64_t wanted_end(const Variant *variant, const Stage *stage) {
+// The end of the weights that should share a buffer with this stage's: the rest of its layer, if that fits.
+static uint64_t wanted_end(const Variant *variant, const Plan *plan, const Stage *stage) {
   uint64_t own = matrix_end(stage->matrix), layer = own;
-  if (stage->matrix->order != ROWS_BY_HEAD) return own;
-  for (const Stage *later = stage + 1; later->layer == stage->layer && later->kind != STAGE_LOGITS; later++)
-    if (later->matrix) layer = matrix_end(later->matrix);
+  for (const Stage *later = stage + 1;
+       later < plan->stages.items + plan->stages.count && later->layer == stage->layer; later++)
+    if (later->matrix && stage->layer != NO_LAYER) layer = matrix_end(later->matrix);
   return layer - matrix_start(stage->matrix) + PACK_PAGE_SIZE <= binding_limit(variant) ? layer : own;
 }
 
 static bool shard_segment(Variant *variant, Placement *part, size_t index, const Segment *segment,
                           Error *error) {
-  uint64_t size = segment->strip_bytes, end = wanted_end(variant, &part->model->stages.items[index]);
+  uint64_t size = segment->strip_bytes,
+           end = wanted_end(variant, &part->model->plan, &part->model->plan.stages.items[index]);
   if (!variant_check_binding(variant, "sixteen rows of a matrix", size + PACK_PAGE_SIZE, error)) return false;
   for (uint32_t strip = 0; strip < segment->strips;) {
     uint64_t start = segment->offset + strip * size;
@@ -76,40 +52,47 @@ static bool shard_segment(Variant *variant, Placement *part, size_t index, const
   return true;
 }
 
+// The shards that one of the first `count` stages has given a matrix, or NULL.
+static const Shards *known_shards(const Placement *part, size_t count, const Matrix *matrix) {
+  for (size_t i = 0; i < count; i++)
+    if (part->model->plan.stages.items[i].matrix == matrix) return &part->shards[i];
+  return NULL;
+}
+
 static bool plan_matrices(Variant *variant, Placement *part, Error *error) {
-  const Model *model = part->model;
-  part->shards = NEW(&variant->arena, Shards, model->stages.count);
-  for (size_t i = 0; i < model->stages.count; i++) {
-    const Stage *stage = &model->stages.items[i];
+  const Plan *plan = &part->model->plan;
+  part->shards = NEW(&variant->arena, Shards, plan->stages.count);
+  for (size_t i = 0; i < plan->stages.count; i++) {
+    const Stage *stage = &plan->stages.items[i];
     const Matrix *matrix = stage->matrix;
-    if (model_borrows(model, i)) {
-      part->shards[i] = variant->main.shards[i && model->draft ? variant->main.model->head : 0];
+    if (!matrix) continue;
+    const Shards *known =
+        known_shards(&variant->main, part->model->draft ? variant->main.model->plan.stages.count : i, matrix);
+    if (known) {
+      part->shards[i] = *known;
       continue;
     }
-    if ((stage->kind == STAGE_CHOICE || stage->kind == STAGE_MARKOV) &&
+    // The kernel that chooses a draft takes its table whole.
+    if (stage->core->kind == OP_GATHER && part->model->draft &&
         !variant_check_binding(variant, "a matrix of the drafter's Markov head",
                                matrix_end(matrix) - matrix_start(matrix) + PACK_PAGE_SIZE, error))
       return false;
-    for (size_t j = 0; matrix && j < matrix->segment_count; j++)
+    for (size_t j = 0; j < matrix->segment_count; j++)
       if (!shard_segment(variant, part, i, &matrix->segments[j], error)) return false;
   }
   return true;
 }
 
 static bool place_model(Variant *variant, Placement *part, KernelEnv *env, Error *error) {
-  const Model *model = part->model, *drafter = variant->drafter.model;
+  const Model *model = part->model;
   part->env = env;
-  env->model = model->config;
-  env->draft = drafter ? drafter->draft : NULL;
-  env->sees_whole_block = model == drafter;
+  env->vocabulary = model->config->vocab_size;
   env->context = model->context;
-  env->hidden_stride = round_up(model->config->hidden_size, TILE_COLUMNS);
-  env->head_stride = head_stride(model->config);
+  env->activations = model->plan.activations.items;
   part->constants_buffer = (uint32_t)variant->buffers.count;
   add_weights_buffer(variant, part, 0, model->constants_size);
-  return plan_state(variant, part, error) &&
-         variant_check_binding(variant, "the RoPE table at this context_window_size", model->constants_size,
-                               error) &&
+  return variant_plan_state(variant, part, error) &&
+         variant_check_binding(variant, "the norms and biases", model->constants_size, error) &&
          plan_matrices(variant, part, error);
 }
 
@@ -155,33 +138,62 @@ static uint32_t reserve_field(Variant *variant, uint64_t *end, PackFieldId id, u
   return tensor.offset;
 }
 
-static uint64_t padded_rows(const Variant *variant) {
-  return round_up(variant_most_rows(variant), ROW_TILE_LIMIT);
+static void note_activation(void *user, uint32_t activation, bool writes) {
+  (void)writes;
+  ((bool *)user)[activation] = true;
 }
 
-static void reserve_activations(const Variant *variant, uint64_t *end, Placement *part) {
-  KernelEnv *env = part->env;
-  uint64_t rows = padded_rows(variant);
-  part->residual = reserve(end, "residual", rows * env->hidden_stride * 4);
-  // Nothing writes the padding after the last head, so it keeps a place where it stays zero.
-  part->attended =
-      reserve(end, "attended", rows * round_up(env->model->heads * env->model->head_dim, TILE_COLUMNS) * 2);
-  env->residual = part->residual.offset;
-  env->attended = part->attended.offset;
+// What a prefill does not touch needs room only for the few tokens of a round. Logits are the main model's.
+static void reserve_activations(Variant *variant, uint64_t *end, Placement *part) {
+  enum { FEW_ROWS = 32 }; // kernels read whole tiles of tokens
+  const Plan *plan = &part->model->plan;
+  bool *is_prefilled = NEW(&variant->arena, bool, plan->activations.count);
+  for (size_t i = 0; i <= part->model->tail; i++) {
+    work_visit(&plan->stages.items[i].prologue, note_activation, is_prefilled);
+    if (i < part->model->tail) core_visit(&plan->stages.items[i], note_activation, is_prefilled);
+  }
+  uint32_t *offsets = NEW(&variant->arena, uint32_t, plan->activations.count),
+           logits = plan->outputs.items->activation;
+  part->activations = NEW(&variant->arena, Tensor, plan->activations.count);
+  for (uint32_t i = 0; i < plan->activations.count; i++) {
+    const Activation *activation = &plan->activations.items[i];
+    uint64_t rows = is_prefilled[i] ? round_up(variant_most_rows(variant), ROW_TILE_LIMIT) : FEW_ROWS;
+    if (activation->encoding == ENCODING_LOGITS) rows = MATVEC_ROWS;
+    if (i == logits && part->model->draft)
+      part->activations[i] = variant->main.activations[variant->main.model->plan.outputs.items->activation];
+    else
+      part->activations[i] = reserve(end, arena_format(&variant->arena, i == logits ? "logits" : "a%u", i),
+                                     rows * activation_row_bytes(activation));
+    offsets[i] = part->activations[i].offset;
+  }
+  part->env->offsets = offsets;
+  part->env->logits = offsets[logits];
 }
 
-static void reserve_shared(Variant *variant, uint64_t *end) {
+static void reserve_fields(Variant *variant, uint64_t *end) {
   KernelEnv *env = &variant->env;
-  uint32_t vocabulary = env->model->vocab_size, mask_words = divide_up(vocabulary, 32);
+  uint32_t mask_words = divide_up(env->vocabulary, 32);
   add_control_fields(variant);
   env->tokens = reserve_field(variant, end, PACK_FIELD_TOKENS, variant_most_rows(variant));
-  env->counts = reserve_field(variant, end, PACK_FIELD_COUNTS, vocabulary);
-  env->bias = reserve_field(variant, end, PACK_FIELD_BIAS, vocabulary);
+  env->counts = reserve_field(variant, end, PACK_FIELD_COUNTS, env->vocabulary);
+  variant->control = (Tensor){"control", (uint32_t)*end};
+  env->bias = reserve_field(variant, end, PACK_FIELD_BIAS, env->vocabulary);
   env->banned = reserve_field(variant, end, PACK_FIELD_BANNED, mask_words);
   env->draft_banned = reserve_field(variant, end, PACK_FIELD_DRAFT_BANNED, (MATVEC_ROWS - 1) * mask_words);
-  variant->logits = reserve(end, "logits", (uint64_t)MATVEC_ROWS * vocabulary * 4);
-  add_field(variant, PACK_FIELD_LOGITS, variant->logits.offset, variant->logits.size);
-  env->logits = variant->logits.offset;
+}
+
+static const DraftShape *draft_shape(Arena *arena, const Model *drafter) {
+  const DraftConfig *draft = drafter->draft;
+  const Result *outputs = drafter->plan.outputs.items;
+  DraftShape *shape = NEW(arena, DraftShape, 1);
+  *shape = (DraftShape){draft->block_size,
+                        draft->mask_token,
+                        draft->tap_count,
+                        DSPARK_TAP_SCALE,
+                        draft_cuts_off(draft) ? (float)draft->confidence_threshold : 0,
+                        outputs[DSPARK_BLOCK_CONFIDENCE].activation,
+                        outputs[DSPARK_MARKOV_CONFIDENCE].activation};
+  return shape;
 }
 
 bool variant_plan_buffers(Variant *variant, Error *error) {
@@ -191,16 +203,14 @@ bool variant_plan_buffers(Variant *variant, Error *error) {
        (PackBuffer){PACK_BUFFER_REPORT, .size = REPORT_BYTES + (drafter ? DRAFTS_BYTES : 0)});
   if (!place_model(variant, &variant->main, &variant->env, error)) return false;
   uint64_t end = TENSOR_ALIGNMENT;
-  reserve_shared(variant, &end);
+  reserve_fields(variant, &end);
   reserve_activations(variant, &end, &variant->main);
-  if (variant->env.target->resident_groups)
-    variant->env.mailboxes = reserve(&end, NULL, resident_mailbox_bytes(&variant->env)).offset;
+  add_field(variant, PACK_FIELD_LOGITS, variant->env.logits, MATVEC_ROWS * variant->env.vocabulary * 4);
   if (drafter) {
+    variant->env.draft = draft_shape(&variant->arena, drafter);
     variant->drafter_env = variant->env;
     if (!place_model(variant, &variant->drafter, &variant->drafter_env, error)) return false;
     reserve_activations(variant, &end, &variant->drafter);
-    uint32_t tiles = drafter_stage(drafter, DRAFTER_FEATURES)->matrix->tiles;
-    variant->taps = reserve(&end, "taps", padded_rows(variant) * tiles * TILE_COLUMNS * 2);
   }
   variant->fixed_size = (uint32_t)end;
   return variant_check_binding(variant, "the activations at this prefill_chunk_size", end, error);

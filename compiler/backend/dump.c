@@ -20,41 +20,55 @@ static bool write_file(const char *path, Writer *write, const void *subject, Err
   return fail(error, "cannot write %s: %s", path, strerror(errno));
 }
 
+static void write_work(FILE *file, const char *part, const StageWork *work) {
+  for (size_t i = 0; work->formula && i < work->formula->blocks.count; i++) {
+    const Block *block = &work->formula->blocks.items[i];
+    fprintf(file, "    %s[%u]:", part, block->layout.width);
+    for (const Term *term = block->terms.items; term < block->terms.items + block->terms.count; term++) {
+      fprintf(file, " %s", op_kind_name(term->kind));
+      if (term->kind == OP_STORE || term_reads_activation(term)) fprintf(file, "(a%u)", term->activation);
+    }
+    fputc('\n', file);
+  }
+}
+
+static void write_stage(FILE *file, const Stage *stage) {
+  const Matrix *matrix = stage->matrix;
+  if (stage->layer != NO_LAYER) fprintf(file, "  layer %u", stage->layer);
+  fprintf(file, "  %s", stage->core ? stage->epilogue.name : stage->prologue.name);
+  for (size_t i = 0; matrix && i < matrix->segment_count; i++) {
+    const Segment *segment = &matrix->segments[i];
+    fprintf(file, "%s %s, %u x %u, at byte %" PRIu64, i ? ";" : ":", segment->format->name,
+            segment->strips * STRIP_ROWS, matrix->tiles * TILE_COLUMNS, segment->offset);
+  }
+  fputc('\n', file);
+  write_work(file, "prologue", &stage->prologue);
+  write_work(file, "epilogue", &stage->epilogue);
+}
+
 static void write_graph(FILE *file, const void *subject) {
-  static const char *const names[] = {
-      [OP_EMBED] = "embed", [OP_RMS_NORM] = "rms_norm",   [OP_LINEAR] = "linear",
-      [OP_ROPE] = "rope",   [OP_ATTENTION] = "attention", [OP_SWIGLU] = "swiglu",
-      [OP_ADD] = "add",     [OP_HEAD_NORM] = "head_norm", [OP_BIAS] = "bias"};
   const Model *model = subject;
   fputs("Operations\n", file);
   for (size_t i = 0; i < model->graph.ops.count; i++) {
     const Op *op = model->graph.ops.items[i];
-    fprintf(file, "  %%%u[%u] = %s", op->index, op->width, names[op->kind]);
-    for (size_t j = 0; j < COUNT_OF(op->inputs) && op->inputs[j]; j++)
-      fprintf(file, " %%%u", op->inputs[j]->index);
+    fprintf(file, "  %%%u[%u] = %s", op->index, op->width, op_kind_name(op->kind));
+    for (size_t j = 0; j < op_input_count(op); j++) fprintf(file, " %%%u", op->inputs[j]->index);
+    if (op->kind == OP_NUMBER) fprintf(file, " %g", op->number);
     fprintf(file, "%s%s\n", op->weight ? " " : "", op->weight ? op->weight->name : "");
   }
   fputs("\nFused stages\n", file);
-  for (size_t i = 0; i < model->stages.count; i++) {
-    const Stage *stage = &model->stages.items[i];
-    const Matrix *matrix = stage->matrix;
-    fprintf(file, "  layer %u %s%s", stage->layer, stage->norm ? "norm + " : "", stage->name);
-    for (size_t j = 0; matrix && j < matrix->segment_count; j++) {
-      const Segment *segment = &matrix->segments[j];
-      fprintf(file, "%s %s, %u x %u, at byte %" PRIu64, j ? ";" : ":", segment->format->name,
-              segment->strips * STRIP_ROWS, matrix->tiles * TILE_COLUMNS, segment->offset);
-    }
-    fputc('\n', file);
-  }
+  for (size_t i = 0; i < model->plan.stages.count; i++) write_stage(file, &model->plan.stages.items[i]);
 }
 
 bool dump_model(const Model *model, const char *folder, Error *error) {
   return write_file(arena_format(model->graph.arena, "%s/graph.txt", folder), write_graph, model, error);
 }
 
-static void write_tensors(FILE *file, const char *verb, Tensor *const *tensors) {
-  for (size_t i = 0; i < TASK_MOST_TENSORS && tensors[i]; i++)
-    fprintf(file, " %s %s[%u+%u]", verb, tensors[i]->name, tensors[i]->offset, tensors[i]->size);
+static void write_tensors(FILE *file, const char *verb, const Tensors *tensors) {
+  for (Tensor *const *tensor = tensors->items; tensor < tensors->items + tensors->count; tensor++) {
+    fprintf(file, " %s %s", verb, (*tensor)->name);
+    if (!(*tensor)->state) fprintf(file, "[%u+%u]", (*tensor)->offset, (*tensor)->size);
+  }
 }
 
 static void write_plan(FILE *file, const void *subject) {
@@ -77,8 +91,8 @@ static void write_plan(FILE *file, const void *subject) {
       fprintf(file, "%s%s", task->submit ? "  submit\n" : "", task->barrier ? "  barrier\n" : "");
       fprintf(file, "  %02u-%s %ux%ux%u", task->kernel, task->name, task->groups[0], task->groups[1],
               task->groups[2]);
-      write_tensors(file, "reads", task->reads);
-      write_tensors(file, "writes", task->writes);
+      write_tensors(file, "reads", &task->reads);
+      write_tensors(file, "writes", &task->writes);
       fputc('\n', file);
     }
   }

@@ -1,16 +1,16 @@
 #include "compiler/backend/formats.h"
 
 static bool check_rule(const Model *model, const FormatRule *rule, Error *error) {
-  for (size_t i = 0; i < model->matrices.count; i++) {
-    const Matrix *matrix = model->matrices.items[i];
+  for (size_t i = 0; i < model->plan.matrices.count; i++) {
+    const Matrix *matrix = model->plan.matrices.items[i];
     for (size_t part = 0; part < matrix->part_count; part++)
-      if (rule_matches(rule, matrix->parts[part]->name)) return true;
+      if (rule_matches(rule, matrix->parts[part].weight->name)) return true;
   }
-  const Matrix *embedding = model->matrices.items[0],
-               *last = model->matrices.items[model->matrices.count - 1];
+  const Matrix *embedding = model->plan.matrices.items[0],
+               *last = model->plan.matrices.items[model->plan.matrices.count - 1];
   return fail(error, "%s: the rule matches no matrix; they have names such as %s and %s%s", rule->place,
-              model->matrices.items[1]->parts[0]->name,
-              (model->config->tied_head ? embedding : last)->parts[0]->name,
+              model->plan.matrices.items[1]->parts->weight->name,
+              (model->config->tied_head ? embedding : last)->parts->weight->name,
               model->config->tied_head ? ", which is also the head" : "");
 }
 
@@ -30,27 +30,34 @@ static const WeightFormat *format_of(const Weight *weight, const Quantization *q
   return format_find(tensor && tensor->format ? tensor->format : "q0f16");
 }
 
+// Two parts whose rows are interleaved share their strips, and so a format.
+static void unify(const Model *model, const BackendOptions *options, const MatrixPart pair[2],
+                  const WeightFormat *formats[2]) {
+  if (formats[0] == formats[1]) return;
+  const WeightFormat *common = format_holding(formats[0], formats[1]);
+  if (options->note)
+    options->note(options->user,
+                  arena_format(model->graph.arena, "%s (%s) and %s (%s) are stored together, so both are %s",
+                               pair[0].weight->name, formats[0]->name, pair[1].weight->name, formats[1]->name,
+                               common->name));
+  formats[0] = formats[1] = common;
+}
+
 bool model_choose_formats(Model *model, const BackendOptions *options, const TensorSource *source,
                           Error *error) {
   const Quantization *quantization = &options->quantization;
   for (size_t i = 0; i < quantization->rules.count; i++)
     if (!check_rule(model, &quantization->rules.items[i], error)) return false;
   bool source_is_quantized = is_quantized(source);
-  for (size_t i = 0; i < model->matrices.count; i++) {
-    Matrix *matrix = model->matrices.items[i];
+  for (size_t i = 0; i < model->plan.matrices.count; i++) {
+    Matrix *matrix = model->plan.matrices.items[i];
     const WeightFormat *formats[MATRIX_MOST_PARTS] = {0};
-    for (size_t part = 0; part < matrix->part_count; part++)
-      formats[part] = format_of(matrix->parts[part], quantization, source, source_is_quantized);
-    if (matrix->order == ROWS_INTERLEAVED && matrix->part_count == 2 && formats[0] != formats[1]) {
-      const WeightFormat *common = format_holding(formats[0], formats[1]);
-      if (options->note)
-        options->note(options->user, arena_format(model->graph.arena,
-                                                  "%s (%s) and %s (%s) are stored together, so both are %s",
-                                                  matrix->parts[0]->name, formats[0]->name,
-                                                  matrix->parts[1]->name, formats[1]->name, common->name));
-      formats[0] = formats[1] = common;
+    for (size_t j = 0; j < matrix->part_count; j++) {
+      const MatrixPart *part = &matrix->parts[j];
+      formats[j] = format_of(part->weight, quantization, source, source_is_quantized);
+      if (part_is_second(part)) unify(model, options, part - 1, &formats[j - 1]);
     }
-    matrix_set_formats(matrix, model->config, formats);
+    matrix_set_formats(matrix, formats);
   }
   return true;
 }
@@ -63,8 +70,8 @@ typedef struct {
 const char *model_format_names(const Model *model) {
   Arena *arena = model->graph.arena;
   LIST(Share) shares = {0};
-  for (size_t i = 0; i < model->matrices.count; i++) {
-    const Matrix *matrix = model->matrices.items[i];
+  for (size_t i = 0; i < model->plan.matrices.count; i++) {
+    const Matrix *matrix = model->plan.matrices.items[i];
     for (const Segment *segment = matrix->segments; segment < matrix->segments + matrix->segment_count;
          segment++) {
       size_t at = 0;

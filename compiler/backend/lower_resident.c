@@ -1,65 +1,52 @@
-#include "compiler/backend/lowering.h"
-#include "compiler/kernels/mailbox.h"
-#include "compiler/kernels/resident.h"
+#include "compiler/backend/resident_schedule.h"
 
-#include <string.h>
-
-// A layer's stages, in the order that the resident kernel takes them.
-static const StageKind layer_kinds[] = {STAGE_QKV, STAGE_ATTENTION, STAGE_RESIDUAL, STAGE_GATED,
-                                        STAGE_RESIDUAL};
-
-enum { LAYER_STAGES = COUNT_OF(layer_kinds) };
-
-// Describes the layer that starts at `first`, if it has the usual stages and lies in one buffer.
-static bool describe_layer(const Placement *part, const Stage *first, LayerShape *layer) {
-  memset(layer, 0, sizeof *layer);
-  for (size_t i = 0, matrix = 0; i < LAYER_STAGES; i++) {
-    if (first[i].kind != layer_kinds[i]) return false;
-    if (!first[i].matrix) continue;
-    const Shards *shards = shards_of(part, &first[i]);
-    if (shards->count > 1 || shards->items->buffer != shards_of(part, first)->items->buffer) return false;
-    layer->matrices[matrix] = shape_of(&first[i], shards->items);
-    layer->matrix_offsets[matrix] =
-        (uint32_t)((matrix_start(first[i].matrix) - matrix_start(first->matrix)) / 16);
-    layer->norm_offsets[matrix++] =
-        first[i].norm ? (uint32_t)((first[i].constants_offset - first->constants_offset) / 16) : 0;
-  }
-  return true;
+static void add_cost(Cost *total, Cost cost) {
+  total->bytes += cost.bytes;
+  total->bytes_per_position += cost.bytes_per_position;
+  total->flops += cost.flops;
+  total->flops_per_position += cost.flops_per_position;
 }
 
-// The layers from `first` on that are alike and bind the same buffers, and so are evenly spaced in them.
-static uint32_t count_resident_layers(const Placement *part, const Stage *first, LayerShape *layer) {
-  if (!describe_layer(part, first, layer) || !resident_suits(part->env, layer)) return 0;
-  uint32_t count = 1, planes = part->layers_per_state_buffer;
-  for (LayerShape next; count < smaller(MAILBOX_MOST_LAYERS, planes - first->layer % planes); count++) {
-    const Stage *stage = first + count * LAYER_STAGES;
-    if (!describe_layer(part, stage, &next) || !same_layer_shape(layer, &next) ||
-        shards_of(part, stage)->items->buffer != shards_of(part, first)->items->buffer)
-      break;
+static void add_run(Lowering *lowering, const Run *run, Tensor *mailboxes) {
+  Task *task = add_task(lowering, "layers", resident_kernel, run->stages.items->stage, NULL, mailboxes);
+  for (const Placed *placed = run->stages.items; placed < run->stages.items + run->stages.count; placed++) {
+    const Stage *stage = placed->stage;
+    const Shards *shards = shards_of(lowering->part, stage);
+    KernelSpec spec = core_spec(lowering->part, stage, 1);
+    task_use_stage(lowering, task, stage, true);
+    task_use_stage(lowering, task, stage, false);
+    for (size_t i = 0; i < shards->count; i++)
+      add_cost(&task->cost, product_cost(stage, &shards->items[i], 1));
+    if (!stage->matrix) add_cost(&task->cost, attention_cost(&spec));
   }
-  return count;
+  task->spec.layers = &run->schedule;
+  task->weights_buffer = run->weights_buffer;
+  mailboxes->size = larger(mailboxes->size, run->mailbox_words * 4);
 }
 
-size_t lower_resident_layers(Lowering *lowering, const Stage *first) {
-  Placement *part = lowering->part;
-  LayerShape *layer = NEW(&lowering->variant->arena, LayerShape, 1);
-  uint32_t count = count_resident_layers(part, first, layer);
-  if (count < 2) return 0;
-  layer->matrix_stride =
-      (uint32_t)((matrix_start(first[LAYER_STAGES].matrix) - matrix_start(first->matrix)) / 16);
-  layer->norm_stride = (uint32_t)((first[LAYER_STAGES].constants_offset - first->constants_offset) / 16);
-  Task *task = add_task(lowering, "layers", resident_kernel, first, &part->residual, &part->residual);
-  task->spec.layer = layer;
-  task->weights_buffer = shards_of(part, first)->items->buffer;
-  task->parameters[PARAMETER_MATRIX] = shards_of(part, first)->items->start;
-  task->parameters[PARAMETER_LAYERS] = count;
-  for (const Stage *stage = first; stage < first + count * LAYER_STAGES; stage++) {
-    Cost cost =
-        stage->matrix ? product_cost(stage, shards_of(part, stage)->items, 1) : attention_cost(part->env, 1);
-    task->cost.bytes += cost.bytes;
-    task->cost.bytes_per_position += cost.bytes_per_position;
-    task->cost.flops += cost.flops;
-    task->cost.flops_per_position += cost.flops_per_position;
+// The runs share their mailboxes, with tags of their own, and these are cleared beside the program's first
+// stages.
+bool lower_with_resident(Lowering *lowering, size_t end) {
+  Arena *arena = &lowering->variant->arena;
+  Tensor *mailboxes = new_tensor(lowering, "mailboxes", 0);
+  size_t clearing = lowering->program.tasks.count;
+  add_task(lowering, "clear", mailbox_clear_kernel, NULL, NULL, mailboxes);
+  const Stage *stages = lowering->part->model->plan.stages.items;
+  uint32_t first_tag = 2; // 0 is none, and the one before a run's first is for its inputs
+  for (size_t stage = 0; stage < end;) {
+    Run *run = NEW(arena, Run, 1);
+    bool starts_layer = !stage || stages[stage].layer != stages[stage - 1].layer;
+    if (!starts_layer || !run_gather(arena, lowering->part, stage, first_tag, run) ||
+        !run_link(arena, lowering->part, run)) {
+      lower_stages(lowering, stage, stage + 1);
+      stage++;
+      continue;
+    }
+    run_finish(arena, run);
+    add_run(lowering, run, mailboxes);
+    first_tag += run->schedule.layers + 1;
+    stage = run->end;
   }
-  return count * LAYER_STAGES;
+  lowering->program.tasks.items[clearing].spec.size = mailboxes->size;
+  return mailboxes->size > 0;
 }

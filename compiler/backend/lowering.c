@@ -1,19 +1,11 @@
 #include "compiler/backend/lowering.h"
 
+#include "compiler/kernels/activation.h"
 #include "compiler/kernels/attention.h"
 #include "compiler/kernels/gemm.h"
-#include "compiler/kernels/heads.h"
 #include "compiler/kernels/matvec.h"
 #include "compiler/kernels/rows.h"
 #include "compiler/kernels/solo.h"
-
-// Prefill programs size their tensors alike, so that they get the same offsets and can share kernels. With
-// solo kernels, all programs do.
-static uint64_t row_capacity(const Lowering *lowering) {
-  return lowering->rows <= MATVEC_ROWS && !lowering->variant->env.target->solo_rows
-             ? MATVEC_ROWS
-             : round_up(variant_most_rows(lowering->variant), ROW_TILE_LIMIT);
-}
 
 Tensor *new_tensor(Lowering *lowering, const char *name, uint64_t size) {
   Tensor *tensor = NEW(&lowering->variant->arena, Tensor, 1);
@@ -23,17 +15,19 @@ Tensor *new_tensor(Lowering *lowering, const char *name, uint64_t size) {
   return tensor;
 }
 
-Tensor *new_operand(Lowering *lowering, const char *name, uint32_t columns) {
-  return new_tensor(lowering, name, row_capacity(lowering) * columns * 2);
-}
-
-static Tensor *new_queries(Lowering *lowering) {
-  const KernelEnv *env = lowering->part->env;
-  return new_operand(lowering, "queries", env->model->heads * env->head_stride);
-}
-
 const Shards *shards_of(const Placement *part, const Stage *stage) {
-  return &part->shards[stage - part->model->stages.items];
+  return &part->shards[stage - part->model->plan.stages.items];
+}
+
+const PlacedState *state_of(const Placement *part, const StageWork *work) {
+  return work->state ? &part->states[work->state->index] : NULL;
+}
+
+void task_use(const Lowering *lowering, Task *task, Tensor *tensor, bool writes) {
+  Tensors *list = writes ? &task->writes : &task->reads;
+  for (size_t i = 0; i < list->count; i++)
+    if (list->items[i] == tensor) return;
+  if (tensor) PUSH(&lowering->variant->arena, *list, tensor);
 }
 
 Task *add_task(Lowering *lowering, const char *name, KernelBuilder *build, const Stage *stage, Tensor *input,
@@ -41,36 +35,98 @@ Task *add_task(Lowering *lowering, const char *name, KernelBuilder *build, const
   const Placement *part = lowering->part;
   Task task = {name,
                build,
-               {.env = lowering->part->env, .rows = lowering->rows},
-               {input},
-               {output},
+               {part->env, lowering->rows},
+               input,
+               output,
                .reports = !stage,
                .weights_buffer = part->constants_buffer,
                .constants_buffer = part->constants_buffer};
-  if (stage) {
-    task.state_buffer = part->first_state_buffer + stage->layer / part->layers_per_state_buffer;
-    task.parameters[PARAMETER_PLANE] = stage->layer % part->layers_per_state_buffer;
-    task.parameters[PARAMETER_NORM] = (uint32_t)(stage->constants_offset / 16);
-  }
+  if (stage) task.parameters[PARAMETER_CONSTANTS] = (uint32_t)(stage->constants_offset / 16);
+  task.state_buffer = BUFFER_REPORT; // something has to be bound
+  task_use(lowering, &task, &lowering->variant->control, false);
+  task_use(lowering, &task, input, false);
+  task_use(lowering, &task, output, true);
   PUSH(&lowering->variant->arena, lowering->program.tasks, task);
   return &lowering->program.tasks.items[lowering->program.tasks.count - 1];
 }
 
-MatrixShape shape_of(const Stage *stage, const Shard *shard) {
-  return (MatrixShape){shard->segment->format, stage->kind,          shard->first_strip,
-                       shard->strips,          stage->matrix->tiles, stage_has_vectors(stage)};
+typedef struct {
+  const Lowering *lowering;
+  Task *task;
+  const StageWork *work;
+} Uses;
+
+static void note_use(void *user, uint32_t index, bool writes) {
+  const Uses *uses = user;
+  Placement *part = uses->lowering->part;
+  const Activation *activation = &part->env->activations[index];
+  Stores left_out = activation->encoding == ENCODING_HISTORY ? STORES_BUT_HISTORY : STORES_ONLY_HISTORY;
+  if (writes && uses->task->spec.stores == left_out) return;
+  task_use(uses->lowering, uses->task,
+           is_in_state(activation->encoding) ? &part->states[uses->work->state->index].tensor
+                                             : &part->activations[index],
+           writes);
+}
+
+void task_use_stage(const Lowering *lowering, Task *task, const Stage *stage, bool is_prologue) {
+  Uses uses = {lowering, task, is_prologue ? &stage->prologue : &stage->epilogue};
+  if (is_prologue)
+    work_visit(&stage->prologue, note_use, &uses);
+  else
+    core_visit(stage, note_use, &uses);
+  const State *state = uses.work->state;
+  if (!state) return;
+  PlacedState *placed = &lowering->part->states[state->index];
+  if (state->kind == STATE_INPUTS || !uses.work->formula) task_use(lowering, task, &placed->tensor, false);
+  task->state_buffer = placed->buffer;
+  task->parameters[PARAMETER_STATE] = placed->start;
+  task->spec.state = placed->shape;
+}
+
+// A product of few tokens does a plain norm itself.
+static bool takes_over_norm(const Placement *part, const Stage *stage, uint32_t rows) {
+  return stage->prologue.formula && stage->prologue.formula->is_norm && stage->matrix &&
+         rows <= MATVEC_ROWS && !part->env->target->solo_rows;
+}
+
+KernelSpec core_spec(const Placement *part, const Stage *stage, uint32_t rows) {
+  const Op *core = stage->core;
+  KernelSpec spec = {part->env, rows, .formula = stage->epilogue.formula,
+                     .norm = takes_over_norm(part, stage, rows) ? stage->prologue.formula : NULL};
+  if (stage->epilogue.state) spec.state = state_of(part, &stage->epilogue)->shape;
+  if (core->kind != OP_ATTENTION) return spec;
+  const State *cache = core->state;
+  spec.attention = (AttentionShape){core->width / cache->head_size,
+                                    cache->heads,
+                                    cache->head_size,
+                                    attention_stride(cache->head_size),
+                                    cache->reach + 1 < part->env->context ? cache->reach + 1 : 0,
+                                    core->scoring.sees_whole_block,
+                                    (float)core->scoring.cap,
+                                    (float)core->scoring.late_scale};
+  return spec;
+}
+
+MatrixShape shape_of(const Placement *part, const Stage *stage, const Shard *shard) {
+  return (MatrixShape){shard->segment->format, shard->first_strip, shard->strips, stage->matrix->tiles,
+                       stage->layer == NO_LAYER &&
+                           stage->matrix->parts->weight->rows == part->env->vocabulary};
 }
 
 Cost product_cost(const Stage *stage, const Shard *shard, uint32_t rows) {
-  if (stage->kind == STAGE_EMBED || stage->kind == STAGE_CHOICE)
+  if (stage->core->kind == OP_GATHER)
     return (Cost){.bytes = (double)rows * shard->segment->strip_bytes / STRIP_ROWS};
   return (Cost){.bytes = (double)shard->strips * shard->segment->strip_bytes,
-                .flops = 2.0 * rows * shard->strips * STRIP_ROWS * stage->matrix->parts[0]->columns};
+                .flops = 2.0 * rows * shard->strips * STRIP_ROWS * stage->matrix->parts->weight->columns};
 }
 
-Cost attention_cost(const KernelEnv *env, uint32_t rows) {
-  double bytes = cache_row_bytes(env), flops = 4.0 * rows * env->model->heads * env->model->head_dim;
-  return (Cost){bytes * rows, bytes, flops * (rows + 1) / 2, flops};
+// A window counts as full.
+Cost attention_cost(const KernelSpec *spec) {
+  const AttentionShape *shape = &spec->attention;
+  double bytes = spec->state.row_bytes, flops = 4.0 * spec->rows * shape->heads * shape->head_size;
+  if (shape->window)
+    return (Cost){.bytes = bytes * (shape->window + spec->rows), .flops = flops * shape->window};
+  return (Cost){bytes * spec->rows, bytes, flops * (spec->rows + 1) / 2, flops};
 }
 
 static KernelBuilder *product_kernel(const Target *target, uint32_t rows) {
@@ -82,101 +138,124 @@ static KernelBuilder *product_kernel(const Target *target, uint32_t rows) {
 
 static Tensor *lower_quantize(Lowering *lowering, const Stage *stage, Tensor *input) {
   uint32_t columns = stage->matrix->tiles * TILE_COLUMNS;
-  Tensor *quantized = new_operand(lowering, "quantized", columns);
+  Tensor *quantized =
+      new_tensor(lowering, "quantized", 2ULL * round_up(lowering->rows, ROW_TILE_LIMIT) * columns);
   Task *task = add_task(lowering, "quantize", quantize_operand_kernel, stage, input, quantized);
   task->spec.matrix.tiles = stage->matrix->tiles;
   task->cost.bytes = 3.5 * lowering->rows * columns;
   return quantized;
 }
 
-void add_shards(Lowering *lowering, KernelBuilder *build, const Stage *stage, uint32_t first_strip,
-                Tensor *input, Tensor *output) {
-  if (!build) build = product_kernel(lowering->variant->env.target, lowering->rows);
-  const Shards *shards = shards_of(lowering->part, stage);
+Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage) {
+  Placement *part = lowering->part;
+  const Shards *shards = shards_of(part, stage);
+  KernelSpec spec = core_spec(part, stage, lowering->rows);
+  Tensor *input = stage->core->kind == OP_GATHER
+                      ? NULL
+                      : &part->activations[spec.norm ? spec.norm->norm_input : stage->input];
   Tensor *quantized = NULL;
-  for (size_t i = 0; i < shards->count; i++) {
-    Shard shard = shards->items[i];
-    uint32_t skipped = larger(first_strip, shard.first_strip) - shard.first_strip;
-    if (skipped >= shard.strips) continue;
-    shard.first_strip += skipped;
-    shard.strips -= skipped;
-    bool int8 = build == gemm_scalar_kernel && lowering->variant->env.target->int8 &&
-                format_suits_int8(shard.segment->format);
+  Task *task = NULL;
+  for (const Shard *shard = shards->items; shard < shards->items + shards->count; shard++) {
+    bool int8 =
+        build == gemm_scalar_kernel && part->env->target->int8 && format_suits_int8(shard->segment->format);
     if (int8 && !quantized) quantized = lower_quantize(lowering, stage, input);
-    Task *task = add_task(lowering, stage->name, int8 ? gemm_int8_kernel : build, stage,
-                          int8 ? quantized : input, output);
-    task->spec.matrix = shape_of(stage, &shard);
-    task->spec.from_last_row = lowering->program.role == PACK_ROLE_PICK;
-    task->weights_buffer = shard.buffer;
-    task->parameters[PARAMETER_MATRIX] = shard.start + skipped * (shard.segment->strip_bytes / 16);
-    task->cost = product_cost(stage, &shard, lowering->rows);
+    task = add_task(lowering, stage->epilogue.name, int8 ? gemm_int8_kernel : build, stage,
+                    int8 ? quantized : input, NULL);
+    task->spec = spec;
+    task->spec.matrix = shape_of(part, stage, shard);
+    task_use_stage(lowering, task, stage, false);
+    task->weights_buffer = shard->buffer;
+    task->parameters[PARAMETER_MATRIX] = shard->start;
+    task->cost = product_cost(stage, shard, lowering->rows);
   }
+  return task;
 }
 
-Tensor *lower_norm(Lowering *lowering, const Stage *stage) {
-  const KernelEnv *env = lowering->part->env;
-  Tensor *residual = &lowering->part->residual;
-  if (lowering->rows <= MATVEC_ROWS && !env->target->solo_rows) return residual;
-  Tensor *normed = new_operand(lowering, "normed", env->hidden_stride);
-  Task *norm = add_task(lowering, "norm", norm_kernel, stage, residual, normed);
-  norm->spec.from_last_row = lowering->program.role == PACK_ROLE_PICK;
-  norm->cost.bytes = 6.0 * lowering->rows * env->hidden_stride;
-  return normed;
+static void lower_rows(Lowering *lowering, const Stage *stage, Stores stores) {
+  Task *task = add_task(lowering, stores == STORES_ONLY_HISTORY ? "history" : stage->prologue.name,
+                        row_kernel, stage, NULL, NULL);
+  task->spec.formula = stage->prologue.formula;
+  task->spec.stores = stores;
+  task_use_stage(lowering, task, stage, true);
+  for (size_t i = 0; i < task->spec.formula->blocks.count; i++)
+    task->cost.bytes += 6.0 * lowering->rows * task->spec.formula->blocks.items[i].layout.width;
 }
 
-Tensor *new_projected(Lowering *lowering) {
-  return new_tensor(lowering, "projected", row_capacity(lowering) * qkv_rows(lowering->part->env->model) * 4);
-}
-
-static Tensor *product_output(Lowering *lowering, const Stage *stage) {
-  switch (stage->kind) {
-  case STAGE_QKV: return new_queries(lowering);
-  case STAGE_PROJECT: return new_projected(lowering);
-  case STAGE_GATED: return new_operand(lowering, "activations", stage->matrix->strips * STRIP_ROWS / 2);
-  case STAGE_LOGITS: return &lowering->variant->logits;
-  default: return &lowering->part->residual;
-  }
-}
-
-static void lower_product(Lowering *lowering, const Stage *stage) {
-  Tensor *input = stage->norm ? lower_norm(lowering, stage) : lowering->pending;
-  lowering->pending = product_output(lowering, stage);
-  add_shards(lowering, NULL, stage, 0, input, lowering->pending);
-}
-
-void lower_heads(Lowering *lowering, const Stage *stage, uint32_t first_strip) {
-  uint32_t strips = qkv_rows(lowering->part->env->model) / STRIP_ROWS - first_strip;
-  Tensor *queries = new_queries(lowering);
-  Task *task = add_task(lowering, stage->name, heads_kernel, stage, lowering->pending, queries);
-  task->spec.matrix = (MatrixShape){.kind = STAGE_QKV, .first_strip = first_strip, .strips = strips};
-  task->cost.bytes = 6.0 * lowering->rows * strips * STRIP_ROWS;
-  lowering->pending = queries;
+void lower_prologue(Lowering *lowering, size_t index) {
+  const Stage *stage = &lowering->part->model->plan.stages.items[index];
+  if (!stage->prologue.formula || takes_over_norm(lowering->part, stage, lowering->rows)) return;
+  const State *state = stage->prologue.state;
+  bool would_collide =
+      state && state->kind == STATE_INPUTS &&
+      state->reach + lowering->rows > state_of(lowering->part, &stage->prologue)->shape.ring_rows;
+  lower_rows(lowering, stage, would_collide ? STORES_BUT_HISTORY : STORES_ALL);
+  if (would_collide) lower_rows(lowering, stage, STORES_ONLY_HISTORY);
+  lower_taps(lowering, index, true);
 }
 
 static void lower_attention(Lowering *lowering, const Stage *stage) {
-  uint32_t rows = lowering->rows;
-  AttentionPlan plan = attention_plan(lowering->part->env, rows);
-  if (lowering->program.position_limit) plan = (AttentionPlan){attention_short_kernel, .splits = 1};
-  Tensor *output = &lowering->part->attended;
+  Placement *part = lowering->part;
+  KernelSpec spec = core_spec(part, stage, lowering->rows);
+  AttentionPlan plan = lowering->program.position_limit ? (AttentionPlan){attention_short_kernel, .splits = 1}
+                                                        : attention_plan(&spec);
+  Tensor *result = &part->activations[stage->output];
+  Tensor *output = plan.splits > 1
+                       ? new_tensor(lowering, "partials", 8ULL * attention_partial_pairs(&spec, &plan))
+                       : result;
+  Task *task =
+      add_task(lowering, stage->epilogue.name, plan.build, stage, &part->activations[stage->input], output);
+  task->spec = spec;
+  task_use_stage(lowering, task, stage, false);
+  task->parameters[PARAMETER_MODE] = lowering->rows == 1;
+  task->cost = attention_cost(&spec);
   if (plan.splits > 1)
-    output =
-        new_tensor(lowering, "partials", 8ULL * attention_partial_pairs(lowering->part->env, &plan, rows));
-  add_task(lowering, stage->name, plan.build, stage, lowering->pending, output)->cost =
-      attention_cost(lowering->part->env, rows);
-  if (plan.splits > 1)
-    add_task(lowering, "merge", attention_merge_kernel, stage, output, &lowering->part->attended);
-  lowering->pending = &lowering->part->attended;
+    add_task(lowering, "merge", attention_merge_kernel, stage, output, result)->spec = spec;
 }
 
-void lower_stage(Lowering *lowering, const Stage *stage) {
-  if (stage->kind == STAGE_EMBED)
-    add_shards(lowering, embed_kernel, stage, 0, NULL, &lowering->part->residual);
-  else if (stage->kind == STAGE_HEADS)
-    lower_heads(lowering, stage, 0);
-  else if (stage->kind == STAGE_ATTENTION)
-    lower_attention(lowering, stage);
-  else
-    lower_product(lowering, stage);
+void lower_stages(Lowering *lowering, size_t first, size_t end) {
+  for (size_t i = first; i < end; i++) {
+    const Stage *stage = &lowering->part->model->plan.stages.items[i];
+    lower_prologue(lowering, i);
+    if (!stage->core) continue;
+    if (stage->core->kind == OP_ATTENTION)
+      lower_attention(lowering, stage);
+    else
+      lower_matrix(lowering,
+                   stage->core->kind == OP_GATHER
+                       ? gather_kernel
+                       : product_kernel(lowering->variant->env.target, lowering->rows),
+                   stage);
+    lower_taps(lowering, i, false);
+  }
+}
+
+typedef struct {
+  uint32_t activation;
+  bool is_decided, is_live;
+} Liveness;
+
+static void note_first_use(void *user, uint32_t activation, bool writes) {
+  Liveness *liveness = user;
+  if (activation == liveness->activation && !liveness->is_decided)
+    *liveness = (Liveness){activation, true, !writes};
+}
+
+bool is_live_before(const Plan *plan, size_t first, uint32_t activation) {
+  Liveness liveness = {activation};
+  for (size_t i = first; i < plan->stages.count && !liveness.is_decided; i++) {
+    work_visit(&plan->stages.items[i].prologue, note_first_use, &liveness);
+    core_visit(&plan->stages.items[i], note_first_use, &liveness);
+  }
+  return liveness.is_live;
+}
+
+void lower_last_row(Lowering *lowering) {
+  const Model *model = lowering->part->model;
+  for (uint32_t i = 0; i < model->plan.activations.count; i++) {
+    Tensor *tensor = &lowering->part->activations[i];
+    if (is_live_before(&model->plan, model->tail, i))
+      add_task(lowering, "last_row", last_row_kernel, NULL, tensor, tensor)->spec.activation = i;
+  }
 }
 
 Tensor *new_candidates(Lowering *lowering, uint32_t rows) {
@@ -184,10 +263,11 @@ Tensor *new_candidates(Lowering *lowering, uint32_t rows) {
                     (uint64_t)rows * sampler_candidate_bytes(&lowering->variant->env));
 }
 
-Task *lower_scores(Lowering *lowering, SamplerMode mode, Tensor *candidates) {
-  Variant *variant = lowering->variant;
-  Task *task = add_task(lowering, "score", sampler_score_kernel, NULL, &variant->logits, candidates);
+Task *lower_scores(Lowering *lowering, SamplerMode mode, Tensor *bias, Tensor *candidates) {
+  Tensor *logits = &lowering->part->activations[lowering->part->model->plan.outputs.items->activation];
+  Task *task = add_task(lowering, "score", sampler_score_kernel, NULL, bias ? bias : logits, candidates);
+  task_use(lowering, task, logits, bias != NULL);
   task->parameters[PARAMETER_MODE] = mode;
-  task->cost.bytes = 20.0 * lowering->rows * variant->env.model->vocab_size;
+  task->cost.bytes = 20.0 * lowering->rows * lowering->variant->env.vocabulary;
   return task;
 }

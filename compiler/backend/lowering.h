@@ -8,44 +8,54 @@ typedef struct {
   Variant *variant;
   Placement *part; // the model whose stages are being lowered
   Program program;
-  uint32_t rows;   // that the next tasks handle
-  Tensor *pending; // the last stage's result
+  uint32_t rows;      // the tokens that the next tasks handle
+  bool feeds_drafter; // with the taps of the layers that it reads
 } Lowering;
 
-// Tensors that last no longer than the program.
+// A tensor that lasts no longer than the program.
 Tensor *new_tensor(Lowering *lowering, const char *name, uint64_t size);
-Tensor *new_operand(Lowering *lowering, const char *name, uint32_t columns);
 
-// A task without a stage binds the report. The result lasts until the next task is added.
+// Either tensor may be NULL. A task without a stage binds the report. The result lasts until the next task.
 Task *add_task(Lowering *lowering, const char *name, KernelBuilder *build, const Stage *stage, Tensor *input,
                Tensor *output);
 
-// A task for each shard of the stage's matrix, leaving out the strips before `first_strip`. `build` may be
-// NULL for a product.
-void add_shards(Lowering *lowering, KernelBuilder *build, const Stage *stage, uint32_t first_strip,
-                Tensor *input, Tensor *output);
+// The task also reads, or writes, this tensor.
+void task_use(const Lowering *lowering, Task *task, Tensor *tensor, bool writes);
 
-// What a product after the stage's norm reads: the residual stream, or the result of a task that norms it.
-Tensor *lower_norm(Lowering *lowering, const Stage *stage);
+// The same for all that a stage's prologue, or its core and epilogue, use.
+void task_use_stage(const Lowering *lowering, Task *task, const Stage *stage, bool is_prologue);
 
-Tensor *new_projected(Lowering *lowering);
-void lower_heads(Lowering *lowering, const Stage *stage, uint32_t first_strip);
+// A task for each shard of the stage's matrix. Returns the last.
+Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage);
 
-void lower_stage(Lowering *lowering, const Stage *stage);
+void lower_prologue(Lowering *lowering, size_t stage);
+void lower_stages(Lowering *lowering, size_t first, size_t end);
 
-// The layers from `first` on as one resident dispatch. Returns the stages that it covers, which may be none.
-size_t lower_resident_layers(Lowering *lowering, const Stage *first);
+// Moves what the model's tail needs from a prefill's last row to the first.
+void lower_last_row(Lowering *lowering);
+
+// The stages up to `end`, with runs of layers as resident dispatches. False if there are none.
+bool lower_with_resident(Lowering *lowering, size_t end);
 
 Tensor *new_candidates(Lowering *lowering, uint32_t rows);
-Task *lower_scores(Lowering *lowering, SamplerMode mode, Tensor *candidates);
 
-// The parts of the drafter's programs: a tap after a stage of the target, if it has one; the drafter's keys
-// and values for the rows that were tapped; and a block of drafts.
-void lower_tap(Lowering *lowering, const Stage *stage);
+// `bias` is NULL, or a drafter's.
+Task *lower_scores(Lowering *lowering, SamplerMode mode, Tensor *bias, Tensor *candidates);
+
+// The parts of the drafter's programs: the taps that a part of a stage has just made ready; the drafter's
+// keys and values for the tokens that were tapped; and a block of drafts.
+void lower_taps(Lowering *lowering, size_t stage, bool is_prologue);
 void lower_drafter_context(Lowering *lowering);
 void lower_drafts(Lowering *lowering);
 
+// A stage's core, for so many tokens. A product's matrix is left for its shards to fill in.
+KernelSpec core_spec(const Placement *part, const Stage *stage, uint32_t rows);
+MatrixShape shape_of(const Placement *part, const Stage *stage, const Shard *shard);
 const Shards *shards_of(const Placement *part, const Stage *stage);
-MatrixShape shape_of(const Stage *stage, const Shard *shard);
+const PlacedState *state_of(const Placement *part, const StageWork *work); // NULL if it has none
+
+// Whether a later stage reads what the activation holds before stage `first`.
+bool is_live_before(const Plan *plan, size_t first, uint32_t activation);
+
 Cost product_cost(const Stage *stage, const Shard *shard, uint32_t rows);
-Cost attention_cost(const KernelEnv *env, uint32_t rows);
+Cost attention_cost(const KernelSpec *spec);

@@ -2,42 +2,23 @@
 
 #include "compiler/backend/formats.h"
 #include "compiler/backend/importance.h"
-#include "compiler/backend/rope.h"
-#include "compiler/base/numbers.h"
-#include "models/models.h"
+#include "compiler/backend/ranges.h"
+#include "models/dspark.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { MATRIX_ALIGNMENT = 256 };
 
-bool model_check_type(Arena *arena, const BackendOptions *options, Error *error) {
-  return architecture_find(options->model->model_type) ||
-         fail(error, "model_type '%s' is not supported (supported: %s)", options->model->model_type,
-              architecture_names(arena));
-}
-
-bool model_borrows(const Model *model, size_t stage) {
-  const Stage *stages = model->stages.items;
-  if (model->draft) return stage == 0 || stage == model->head;
-  return stage > 0 && stages[stage].matrix == stages[0].matrix;
-}
-
 static void give_offsets(Model *model) {
-  uint64_t size = rope_table_bytes(model->config, model->context);
-  for (size_t i = 0; i < model->stages.count; i++) {
-    Stage *stage = &model->stages.items[i];
-    stage->constants_offset = size;
-    if (stage->norm) size += round_up(stage->norm->columns, TILE_COLUMNS) * sizeof(float);
-    if (stage_has_vectors(stage)) size += qkv_rows(model->config) * sizeof(float);
-    for (size_t j = 0; j < COUNT_OF(stage->tail) && stage->tail[j]; j++)
-      size += stage->tail[j]->columns * sizeof(float);
-    size = round_up_64(size, 16);
+  uint64_t size = 0;
+  for (size_t i = 0; i < model->plan.stages.count; i++) {
+    model->plan.stages.items[i].constants_offset = size;
+    size += model->plan.stages.items[i].constant_count * sizeof(float);
   }
   model->constants_size = size;
   size = round_up_64(size, PACK_PAGE_SIZE);
-  for (size_t i = 0; i < model->matrices.count; i++) {
-    Matrix *matrix = model->matrices.items[i];
+  for (size_t i = 0; i < model->plan.matrices.count; i++) {
+    Matrix *matrix = model->plan.matrices.items[i];
     for (Segment *segment = matrix->segments; segment < matrix->segments + matrix->segment_count; segment++) {
       segment->offset = size;
       size = round_up_64(size + (uint64_t)segment->strips * segment->strip_bytes, MATRIX_ALIGNMENT);
@@ -46,15 +27,15 @@ static void give_offsets(Model *model) {
   model->weights_size = size;
 }
 
-bool model_check_tensors(const Model *model, const TensorSource *source,
-                         bool (*ignores)(const ModelConfig *config, const char *tensor), Error *error) {
-  bool *is_used = NEW(model->graph.arena, bool, source->tensors.count);
-  for (size_t i = 0; i < model->graph.weights.count; i++) {
-    const Weight *weight = model->graph.weights.items[i];
+static bool check_tensors(const Graph *graph, const ModelConfig *config, const TensorSource *source,
+                          Error *error) {
+  bool *is_used = NEW(graph->arena, bool, source->tensors.count);
+  for (size_t i = 0; i < graph->weights.count; i++) {
+    const Weight *weight = graph->weights.items[i];
     const SourceTensor *tensor = source_find(source, weight->name);
     if (!tensor)
       return fail(error, "the checkpoint has no tensor %s, which its configuration calls for", weight->name);
-    if (tensor->rank > 2 || tensor->rows != weight->rows || tensor->columns != weight->columns)
+    if (tensor->rows != weight->rows || tensor->columns != weight->columns)
       return fail(error, "tensor %s is %" PRIu64 " x %" PRIu64 "%s, but the configuration calls for %u x %u",
                   weight->name, tensor->rows, tensor->columns,
                   tensor->rank > 2 ? " in more than two dimensions" : "", weight->rows, weight->columns);
@@ -62,19 +43,16 @@ bool model_check_tensors(const Model *model, const TensorSource *source,
   }
   for (size_t i = 0; i < source->tensors.count; i++) {
     const char *name = source->tensors.items[i].name;
-    if (!is_used[i] && !ignores(model->config, name))
+    if (!is_used[i] && !model_ignores(config, name))
       return fail(error,
                   "the checkpoint has a tensor %s, which a %s model of this configuration does not use", name,
-                  model->config->model_type);
+                  config->model_type);
   }
   return true;
 }
 
-bool model_place_weights(Model *model, const BackendOptions *options, const TensorSource *source,
-                         Error *error) {
-  for (size_t i = 0; i < model->stages.count; i++)
-    if (model->stages.items[i].matrix && !model_borrows(model, i))
-      PUSH(model->graph.arena, model->matrices, model->stages.items[i].matrix);
+static bool place_weights(Model *model, const BackendOptions *options, const TensorSource *source,
+                          Error *error) {
   const char *importance = options->quantization.importance;
   if (!model_choose_formats(model, options, source, error) ||
       (importance && !model_read_importance(model, importance, error)))
@@ -83,14 +61,58 @@ bool model_place_weights(Model *model, const BackendOptions *options, const Tens
   return true;
 }
 
+bool model_build_graph(Arena *arena, const BackendOptions *options, const TensorSource *source, Graph *graph,
+                       Error *error) {
+  return model_graph(&(Config){options->model, arena, .error = error}, options->context, graph) &&
+         (!source || check_tensors(graph, options->model, source, error));
+}
+
+// A drafter's taps are needed for every token too.
+static size_t find_tail(const Plan *plan, const DraftConfig *draft) {
+  size_t tail = draft ? plan->layer_outputs.items[draft->taps[draft->tap_count - 1]].stage + 1 : 0;
+  for (size_t i = tail; i < plan->stages.count; i++) {
+    const Stage *stage = &plan->stages.items[i];
+    bool writes_state = stage->prologue.state || (stage->epilogue.state && stage->epilogue.formula);
+    if (writes_state || (stage->core && stage->core->kind == OP_GATHER)) tail = i + 1;
+  }
+  // But the last layer's output may come from the head's own prologue, which a prefill runs only for a tap.
+  return tail < plan->stages.count ? tail : plan->stages.count - 1;
+}
+
+static bool build(Arena *arena, const BackendOptions *options, const TensorSource *source, bool bounds_ranges,
+                  Model *model, Error *error) {
+  *model = (Model){options->model, options->context, options->prefill_chunk};
+  if (!model_build_graph(arena, options, source, &model->graph, error)) return false;
+  Graph graph = model->graph;
+  if (bounds_ranges && !keep_within_f16(&graph, source, options->threads, error)) return false;
+  model->plan = graph_plan(&graph, (PlanOptions){!options->is_unfused, options->draft != NULL});
+  model->tail = find_tail(&model->plan, options->draft);
+  return place_weights(model, options, source, error);
+}
+
 bool model_build(Arena *arena, const BackendOptions *options, const TensorSource *source, Model *model,
                  Error *error) {
-  if (!model_check_type(arena, options, error)) return false;
-  *model = (Model){options->model, options->context, options->prefill_chunk, {arena, options->model}};
-  const Architecture *architecture = architecture_find(options->model->model_type);
-  architecture->build(&model->graph);
-  if (!graph_fuse(&model->graph, &model->stages, error)) return false;
-  model->head = model->stages.count - 1;
-  return (!source || model_check_tensors(model, source, architecture->ignores, error)) &&
-         model_place_weights(model, options, source, error);
+  return build(arena, options, source, source != NULL, model, error);
+}
+
+bool model_build_matrices(Arena *arena, const BackendOptions *options, const TensorSource *source,
+                          Model *model, Error *error) {
+  return build(arena, options, source, false, model, error);
+}
+
+bool drafter_build(Arena *arena, const BackendOptions *options, const Model *target, Model *drafter,
+                   Error *error) {
+  const ModelConfig *config = &options->draft->model;
+  *drafter = (Model){config, target->context, target->prefill_chunk, .draft = options->draft};
+  if (!dspark_graph(&(Config){config, arena, .error = error}, options->draft, &target->graph, target->context,
+                    &drafter->graph) ||
+      !check_tensors(&drafter->graph, config, options->draft_source, error))
+    return fail_within(error, "draft");
+  drafter->plan = graph_plan(&drafter->graph, (PlanOptions){true, .lender = &target->plan});
+  while (!drafter->plan.stages.items[drafter->tail].core ||
+         drafter->plan.stages.items[drafter->tail].core->kind != OP_GATHER)
+    drafter->tail++;
+  BackendOptions own = {
+      .quantization = {options->draft_format}, .note = options->note, .user = options->user};
+  return place_weights(drafter, &own, options->draft_source, error);
 }

@@ -7,59 +7,64 @@
 enum { LADDER_STEP = 4 };
 
 static Lowering begin(Variant *variant, const char *name, PackRole role, uint32_t rows) {
-  return (Lowering){variant, &variant->main, {name, role, rows}, rows};
+  return (Lowering){variant,
+                    &variant->main,
+                    {name, role, rows},
+                    rows,
+                    role == PACK_ROLE_DRAFTER_PREFILL || role == PACK_ROLE_DRAFTER_VERIFY};
 }
 
 static void end(Lowering *lowering) {
-  Program *program = &lowering->program;
-  // A drafter's tasks do not all depend on the one before, but they share its buffer.
-  for (size_t i = 1; program->role >= PACK_ROLE_DRAFTER_PREFILL && i < program->tasks.count; i++)
-    program->tasks.items[i].barrier = true;
-  PUSH(&lowering->variant->arena, lowering->variant->programs, *program);
+  PUSH(&lowering->variant->arena, lowering->variant->programs, lowering->program);
 }
 
-static const Stage *head_of(const Variant *variant) {
-  return &variant->main.model->stages.items[variant->main.model->head];
-}
-
-static void lower_layers(Lowering *lowering) {
-  bool feeds_drafter = lowering->program.role >= PACK_ROLE_DRAFTER_PREFILL;
-  for (const Stage *stage = lowering->part->model->stages.items; stage < head_of(lowering->variant);
-       stage++) {
-    lower_stage(lowering, stage);
-    if (feeds_drafter) lower_tap(lowering, stage);
-  }
-  if (feeds_drafter) lower_drafter_context(lowering);
-}
+static size_t stage_count(const Variant *variant) { return variant->main.model->plan.stages.count; }
 
 static void end_with_sampling(Lowering *lowering, SamplerMode mode) {
-  lower_stage(lowering, head_of(lowering->variant));
-  Tensor *candidates = new_candidates(lowering, lowering->rows);
-  lower_scores(lowering, mode, candidates);
-  add_task(lowering, "pick", sampler_pick_kernel, NULL, candidates, NULL)->parameters[PARAMETER_MODE] = mode;
-  if (mode == SAMPLE_EVERY_ROW)
-    add_task(lowering, "accept", sampler_accept_kernel, NULL, NULL, NULL)->barrier = true;
+  Tensor *candidates = new_candidates(lowering, lowering->rows), *control = &lowering->variant->control;
+  lower_scores(lowering, mode, NULL, candidates);
+  Task *pick = add_task(lowering, "pick", sampler_pick_kernel, NULL, candidates, control);
+  pick->parameters[PARAMETER_MODE] = mode;
+  if (mode == SAMPLE_EVERY_ROW) add_task(lowering, "accept", sampler_accept_kernel, NULL, NULL, control);
   end(lowering);
 }
 
 static void add_resident_decode(Variant *variant) {
   Lowering lowering = begin(variant, "decode_resident", PACK_ROLE_DECODE, 1);
-  bool any_resident = false;
-  for (const Stage *stage = variant->main.model->stages.items; stage < head_of(variant);) {
-    size_t covered = lower_resident_layers(&lowering, stage);
-    if (!covered) lower_stage(&lowering, stage);
-    any_resident |= covered > 0;
-    stage += covered ? covered : 1;
-  }
-  if (any_resident) end_with_sampling(&lowering, SAMPLE_NEXT);
+  if (lower_with_resident(&lowering, stage_count(variant))) end_with_sampling(&lowering, SAMPLE_NEXT);
 }
 
 static void add_round(Variant *variant, const char *name, PackRole role, uint32_t rows,
                       uint32_t position_limit) {
   Lowering lowering = begin(variant, name, role, rows);
   lowering.program.position_limit = position_limit;
-  if (role != PACK_ROLE_PICK) lower_layers(&lowering);
+  if (role == PACK_ROLE_PICK) lower_last_row(&lowering);
+  lower_stages(&lowering, role == PACK_ROLE_PICK ? variant->main.model->tail : 0, stage_count(variant));
+  if (lowering.feeds_drafter) lower_drafter_context(&lowering);
   end_with_sampling(&lowering, rows > 1 ? SAMPLE_EVERY_ROW : SAMPLE_NEXT);
+}
+
+// The positions under which every attention is quicker in one dispatch.
+static uint32_t short_limit(const Variant *variant) {
+  uint32_t limit = UINT32_MAX;
+  for (const Stage *stage = variant->main.model->plan.stages.items;
+       stage < variant->main.model->plan.stages.items + stage_count(variant); stage++) {
+    if (!stage->core || stage->core->kind != OP_ATTENTION) continue;
+    KernelSpec spec = core_spec(&variant->main, stage, 1);
+    limit = smaller(limit, attention_short_limit(&spec));
+  }
+  return limit == UINT32_MAX ? 0 : limit;
+}
+
+// A prefill stops short of the tail, but for a prologue there that makes a tap.
+static void lower_prefill(Lowering *lowering) {
+  const Model *model = lowering->part->model;
+  lower_stages(lowering, 0, model->tail);
+  if (!lowering->feeds_drafter) return;
+  const DraftConfig *draft = lowering->variant->drafter.model->draft;
+  if (model->plan.layer_outputs.items[draft->taps[draft->tap_count - 1]].stage == model->tail)
+    lower_prologue(lowering, model->tail);
+  lower_drafter_context(lowering);
 }
 
 static void add_self_test(Variant *variant) {
@@ -70,8 +75,7 @@ static void add_self_test(Variant *variant) {
 
 static void add_score(Variant *variant) {
   Lowering lowering = begin(variant, "score8", PACK_ROLE_SCORE, MATVEC_ROWS);
-  lower_layers(&lowering);
-  lower_stage(&lowering, head_of(variant));
+  lower_stages(&lowering, 0, stage_count(variant));
   end(&lowering);
 }
 
@@ -79,7 +83,7 @@ static void add_prefills(Variant *variant, const char *name, PackRole role) {
   uint32_t most = variant_most_rows(variant);
   for (uint32_t rows = MATVEC_ROWS;; rows = smaller(rows * LADDER_STEP, most)) {
     Lowering lowering = begin(variant, arena_format(&variant->arena, "%s%u", name, rows), role, rows);
-    lower_layers(&lowering);
+    lower_prefill(&lowering);
     if (rows > MATVEC_ROWS)
       plan_position_limit(&lowering.program, variant->env.target->submit_gflop * 1e9, variant->env.context);
     end(&lowering);
@@ -99,8 +103,7 @@ bool variant_plan_programs(Variant *variant, Error *error) {
   const Target *target = variant->env.target;
   add_self_test(variant);
   if (target->resident_groups) add_resident_decode(variant);
-  uint32_t short_limit = attention_short_limit(&variant->env);
-  if (short_limit) add_round(variant, "decode_short", PACK_ROLE_DECODE, 1, short_limit);
+  if (short_limit(variant)) add_round(variant, "decode_short", PACK_ROLE_DECODE, 1, short_limit(variant));
   add_round(variant, "decode", PACK_ROLE_DECODE, 1, 0);
   add_round(variant, "pick", PACK_ROLE_PICK, 1, 0);
   add_score(variant);

@@ -1,14 +1,13 @@
 #include "compiler/backend/schedule.h"
 
 static bool overlap(const Tensor *a, const Tensor *b) {
-  return a && b && a->offset < (uint64_t)b->offset + b->size && b->offset < (uint64_t)a->offset + a->size;
+  if (a->state || b->state) return a->state == b->state;
+  return a->offset < (uint64_t)b->offset + b->size && b->offset < (uint64_t)a->offset + a->size;
 }
 
-static void note_use(Tensor *tensor, size_t task) {
-  if (tensor) tensor->last_use = task;
+static void note_uses(const Tensors *tensors, size_t task) {
+  for (size_t i = 0; i < tensors->count; i++) tensors->items[i]->last_use = task;
 }
-
-typedef LIST(const Tensor *) Tensors;
 
 static void drop_dead(Tensors *alive, size_t task) {
   size_t kept = 0;
@@ -49,28 +48,28 @@ static uint64_t place_tensors(Program *program, uint32_t start) {
 
 uint64_t plan_memory(Program *program, uint32_t start) {
   for (size_t i = 0; i < program->tasks.count; i++) {
-    for (size_t j = 0; j < TASK_MOST_TENSORS; j++) {
-      note_use(program->tasks.items[i].reads[j], i);
-      note_use(program->tasks.items[i].writes[j], i);
-    }
+    note_uses(&program->tasks.items[i].reads, i);
+    note_uses(&program->tasks.items[i].writes, i);
   }
   uint64_t end = place_tensors(program, start);
   for (size_t i = 0; i < program->tasks.count; i++) {
     Task *task = &program->tasks.items[i];
-    task->spec.input = task->reads[0] ? task->reads[0]->offset : 0;
-    task->spec.output = task->writes[0] ? task->writes[0]->offset : 0;
+    task->spec.input = task->input ? task->input->offset : 0;
+    task->spec.output = task->output ? task->output->offset : 0;
   }
   return end;
 }
 
-// The cache needs no entry of its own, because it is written and read together with the queries.
-static bool depends(const Task *later, const Task *earlier) {
-  for (size_t i = 0; i < TASK_MOST_TENSORS; i++)
-    for (size_t j = 0; j < TASK_MOST_TENSORS; j++)
-      if (overlap(later->reads[i], earlier->writes[j]) || overlap(later->writes[i], earlier->writes[j]) ||
-          overlap(later->writes[i], earlier->reads[j]))
-        return true;
+static bool any_overlap(const Tensors *a, const Tensors *b) {
+  for (size_t i = 0; i < a->count; i++)
+    for (size_t j = 0; j < b->count; j++)
+      if (overlap(a->items[i], b->items[j])) return true;
   return false;
+}
+
+static bool depends(const Task *later, const Task *earlier) {
+  return any_overlap(&later->reads, &earlier->writes) || any_overlap(&later->writes, &earlier->writes) ||
+         any_overlap(&later->writes, &earlier->reads);
 }
 
 void plan_barriers(Program *program) {

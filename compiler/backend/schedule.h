@@ -3,10 +3,11 @@
 
 #include "compiler/kernels/kernel.h"
 
-// Bytes of the work buffer.
+// Bytes of the work buffer, or else a state.
 typedef struct {
   const char *name;
   uint32_t size, offset;
+  const State *state;
   size_t first_use, last_use; // task indices, for a program's own tensors
 } Tensor;
 
@@ -14,14 +15,14 @@ typedef struct {
   double bytes, bytes_per_position, flops, flops_per_position;
 } Cost;
 
-enum { TASK_MOST_TENSORS = 2 };
+typedef LIST(Tensor *) Tensors;
 
 typedef struct {
   const char *name;
   KernelBuilder *build;
-  KernelSpec spec; // the first tensors read and written become its input and output
-
-  Tensor *reads[TASK_MOST_TENSORS], *writes[TASK_MOST_TENSORS];
+  KernelSpec spec;
+  Tensor *input, *output; // give the spec their offsets; either may be NULL
+  Tensors reads, writes;
   bool reports; // binds the report buffer, in place of state and weights
   uint32_t weights_buffer, state_buffer, constants_buffer;
   uint32_t parameters[KIR_PARAMETER_COUNT];
@@ -35,7 +36,7 @@ typedef struct {
   uint32_t role, rows;
   uint32_t position_limit; // 0: none
   LIST(Task) tasks;
-  LIST(Tensor *) tensors; // those that do not outlive it, in order of first use
+  Tensors tensors; // those that do not outlive it, in order of first use
 } Program;
 
 enum { TENSOR_ALIGNMENT = 256 };

@@ -15,16 +15,16 @@ static bool check_range(const Weight *weight, uint32_t row, const float *values,
               largest, row);
 }
 
-bool read_checked_rows(const TensorSource *source, const Weight *weight, uint32_t first_row, size_t rows,
-                       float *values, Error *error) {
+static bool read_checked_rows(const TensorSource *source, const Weight *weight, uint32_t first_row,
+                              size_t rows, float *values, Error *error) {
   return source_read(source, source_find(source, weight->name), first_row, rows, values, error) &&
          check_range(weight, first_row, values, rows * weight->columns, error);
 }
 
 StripReader strip_reader_new(Arena *arena, const Model *model, const TensorSource *source) {
   uint32_t columns = 0;
-  for (size_t i = 0; i < model->matrices.count; i++)
-    columns = larger(columns, model->matrices.items[i]->tiles * TILE_COLUMNS);
+  for (size_t i = 0; i < model->plan.matrices.count; i++)
+    columns = larger(columns, model->plan.matrices.items[i]->tiles * TILE_COLUMNS);
   StripReader reader = {model, source, strip_new(arena, columns)};
   reader.run = NEW(arena, float, (size_t)columns *STRIP_ROWS);
   return reader;
@@ -82,11 +82,11 @@ static bool gather_row_codes(const StripReader *reader, RowSource source, Codes 
 
 bool strip_read(const StripReader *reader, const Matrix *matrix, uint32_t index, Error *error) {
   Strip *strip = reader->strip;
-  strip_begin(strip, matrix_segment(matrix, index)->format, matrix->parts[0]->columns);
+  strip_begin(strip, matrix_segment(matrix, index)->format, matrix->parts->weight->columns);
   RowSource sources[STRIP_ROWS];
   bool keeps_codes = true, has_rows = false;
   for (uint32_t row = 0; row < STRIP_ROWS; row++) {
-    sources[row] = matrix_row_source(matrix, reader->model->config, index * STRIP_ROWS + row);
+    sources[row] = matrix_row_source(matrix, index * STRIP_ROWS + row);
     strip->is_padding[row] = !sources[row].weight;
     if (!sources[row].weight) continue;
     has_rows = true;

@@ -4,10 +4,6 @@
 #include "compiler/backend/model.h"
 #include "compiler/quant/strip.h"
 
-// Fails on a value that f16 cannot hold.
-bool read_checked_rows(const TensorSource *source, const Weight *weight, uint32_t first_row, size_t rows,
-                       float *values, Error *error);
-
 // One thread's workspace.
 typedef struct {
   const Model *model;
@@ -18,5 +14,6 @@ typedef struct {
 
 StripReader strip_reader_new(Arena *arena, const Model *model, const TensorSource *source);
 
-// Leaves the result in `reader->strip`. Codes of the checkpoint's own are kept if the format holds them.
+// Fails on a value that f16 cannot hold. Leaves the result in `reader->strip`. Codes of the checkpoint's own
+// are kept if the format holds them.
 bool strip_read(const StripReader *reader, const Matrix *matrix, uint32_t index, Error *error);

@@ -27,13 +27,20 @@ typedef struct {
   WgslViews views; // WGSL's bindings
 } Kernel;
 
+typedef struct {
+  Tensor tensor;
+  StateShape shape;
+  uint32_t buffer, start; // the second as PARAMETER_STATE gives it
+} PlacedState;
+
 // Where a model lies in the buffers.
 typedef struct {
   const Model *model;
   KernelEnv *env;
-  uint32_t constants_buffer, first_state_buffer, layers_per_state_buffer;
-  Shards *shards; // for each stage
-  Tensor residual, attended;
+  uint32_t constants_buffer;
+  Shards *shards;      // for each stage
+  Tensor *activations; // by their index
+  PlacedState *states; // likewise
 } Placement;
 
 typedef struct {
@@ -43,7 +50,7 @@ typedef struct {
 
   LIST(PackBuffer) buffers;
   LIST(PackField) fields;
-  Tensor logits, taps; // like a placement's tensors, these outlive a program
+  Tensor control;      // the fields that programs change: the control words, the tokens and their counts
   uint32_t fixed_size; // of the work buffer, before the programs' own tensors
 
   LIST(Program) programs;
@@ -56,8 +63,17 @@ typedef struct {
 
 Variant variant_begin(const Model *model, const Target *target);
 bool variant_plan_buffers(Variant *variant, Error *error);
+bool variant_plan_state(Variant *variant, Placement *part, Error *error); // a part of that
 bool variant_plan_programs(Variant *variant, Error *error);
 bool variant_encode(Variant *variant, Error *error);
+
+static inline uint64_t binding_limit(const Variant *variant) {
+  return (uint64_t)variant->env.target->binding_mib << 20;
+}
+
+static inline uint32_t buffer_flags(const Placement *part) {
+  return part->model->draft ? PACK_BUFFER_DRAFTER : 0;
+}
 
 // Fails unless a buffer of `size` bytes can be bound on the target.
 bool variant_check_binding(Variant *variant, const char *what, uint64_t size, Error *error);

@@ -1,7 +1,7 @@
 // Fills the weights section a piece at a time, so that memory use does not grow with the model.
-#include "compiler/backend/rope.h"
 #include "compiler/backend/strips.h"
 #include "compiler/base/numbers.h"
+#include "compiler/weights/constants.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -21,37 +21,27 @@ typedef struct {
   uint64_t done;
 } Packer;
 
-// A head norm's gains are shorter than their part, and repeat.
-static bool spread_vectors(const Packer *packer, const Stage *stage, float *by_row, Error *error) {
-  const Matrix *matrix = (stage->matrix ? stage : stage - 1)->matrix;
-  const ModelConfig *config = packer->model->config;
+// A constant that is narrower than its layout repeats.
+static bool place_constant(const TensorSource *source, const Constant *constant, float *constants,
+                           Error *error) {
   Arena arena = {0};
-  float *values = NEW(&arena, float, matrix->parts[0]->rows);
-  bool read = true;
-  for (uint32_t part = 0; read && part < MATRIX_MOST_PARTS; part++) {
-    const Weight *vector = stage->vectors[part];
-    read = !vector || read_checked_rows(packer->source, vector, 0, 1, values, error);
-    for (uint32_t row = 0; vector && row < matrix->parts[part]->rows; row++)
-      by_row[matrix_packed_row(matrix, config, part, row)] = values[row % vector->columns];
-  }
+  const float *values = constant_values(&arena, source, constant->op, error);
+  for (uint32_t i = 0; values && i < constant->layout.width; i++)
+    constants[constant->offset + constant->spacing * layout_place(constant->layout, i)] =
+        values[i % constant->op->width];
   arena_free(&arena);
-  return read;
+  return values != NULL;
 }
 
 static bool build_constants(Arena *arena, Packer *packer, Error *error) {
-  const Model *model = packer->model;
-  float *constants = NEW(arena, float, model->constants_size / sizeof(float));
+  const Plan *plan = &packer->model->plan;
+  float *constants = NEW(arena, float, packer->model->constants_size / sizeof(float));
   packer->constants = (const uint8_t *)constants;
-  rope_fill_table(model->config, model->context, constants);
-  for (size_t i = 0; i < model->stages.count; i++) {
-    const Stage *stage = &model->stages.items[i];
-    float *own = constants + stage->constants_offset / sizeof(float);
-    if (stage->norm && !read_checked_rows(packer->source, stage->norm, 0, 1, own, error)) return false;
-    if (stage->norm) own += round_up(stage->norm->columns, TILE_COLUMNS);
-    if (stage_has_vectors(stage) && !spread_vectors(packer, stage, own, error)) return false;
-    for (size_t j = 0; j < COUNT_OF(stage->tail) && stage->tail[j]; own += stage->tail[j++]->columns)
-      if (!read_checked_rows(packer->source, stage->tail[j], 0, 1, own, error)) return false;
-  }
+  for (const Stage *stage = plan->stages.items; stage < plan->stages.items + plan->stages.count; stage++)
+    for (size_t i = 0; i < stage->constants.count; i++)
+      if (!place_constant(packer->source, &stage->constants.items[i],
+                          constants + stage->constants_offset / sizeof(float), error))
+        return false;
   return true;
 }
 
@@ -85,8 +75,9 @@ static bool fill_piece(void *user, unsigned worker, uint64_t offset, void *bytes
   const Model *model = packer->model;
   Piece piece = {memset(bytes, 0, size), offset, offset + size};
   copy_overlap(piece, packer->constants, 0, model->constants_size);
-  for (size_t i = 0; i < model->matrices.count; i++)
-    if (!fill_from_matrix(&packer->workspaces[worker], model->matrices.items[i], piece, error)) return false;
+  for (size_t i = 0; i < model->plan.matrices.count; i++)
+    if (!fill_from_matrix(&packer->workspaces[worker], model->plan.matrices.items[i], piece, error))
+      return false;
 
   pthread_mutex_lock(&packer->progress_lock);
   packer->done += size;
@@ -102,9 +93,9 @@ bool model_write_weights(const Model *model, const TensorSource *source, const B
   Packer packer = {model, source, options, .workspaces = NEW(&arena, Workspace, options->threads),
                    .progress_lock = PTHREAD_MUTEX_INITIALIZER};
   uint32_t most_bytes = 0;
-  for (size_t i = 0; i < model->matrices.count; i++)
+  for (size_t i = 0; i < model->plan.matrices.count; i++)
     for (size_t j = 0; j < MATRIX_MOST_PARTS; j++)
-      most_bytes = larger(most_bytes, model->matrices.items[i]->segments[j].strip_bytes);
+      most_bytes = larger(most_bytes, model->plan.matrices.items[i]->segments[j].strip_bytes);
   for (unsigned i = 0; i < options->threads; i++) {
     packer.workspaces[i].reader = strip_reader_new(&arena, model, source);
     packer.workspaces[i].bytes = NEW(&arena, uint8_t, most_bytes);

@@ -1,6 +1,6 @@
 #include "compiler/calibration/fisher.h"
 
-#include "compiler/interpreter/arithmetic.h"
+#include "compiler/base/arithmetic.h"
 #include "compiler/interpreter/backward.h"
 
 #include <math.h>
@@ -32,7 +32,7 @@ static void add_marginals(const Pass *pass, const Op *op, const float *dy, Curva
   size_t columns = op->weight->columns;
   for (size_t token = 0; token < pass->tokens; token++, dy += op->width) {
     float slope = dot(dy, dy, op->width);
-    if (op->kind == OP_EMBED) {
+    if (op->kind == OP_GATHER) {
       const Place *place = &pass->places[token];
       curvature->rows[place->span->tokens[place->offset]] += slope;
       add_squares(curvature->columns, dy, columns, 1);
@@ -45,9 +45,11 @@ static void add_marginals(const Pass *pass, const Op *op, const float *dy, Curva
 }
 
 static bool backpropagate(Pass *pass, Slot *gradients, uint64_t *state, Curvature *curvatures, Error *error) {
-  const Op *head = pass_head(pass);
-  float *logits = pass_slot(pass, gradients, head);
-  if (!product(pass_matrix(pass, head), pass_input(pass, head, 0), pass->tokens, logits, error)) return false;
+  const Op *head = pass_logits(pass);
+  if (!pass_evaluate(pass, head, error)) return false;
+  gradients[head->index] = pass->results[head->index];
+  pass->results[head->index] = (Slot){0};
+  float *logits = gradients[head->index].values;
   for (size_t token = 0; token < pass->tokens; token++)
     draw_gradient(logits + token * head->width, head->width, state);
   for (size_t i = head->index + 1; i--;) {
@@ -85,7 +87,7 @@ const Curvature *fisher_measure(Job *job, const Interpreter *interpreter, const 
   Curvature *curvatures = NEW(&job->arena, Curvature, graph->ops.count);
   for (size_t i = 0; i < graph->ops.count; i++) {
     const Op *op = graph->ops.items[i];
-    if (op->kind != OP_LINEAR && op->kind != OP_EMBED) continue;
+    if (op->kind != OP_LINEAR && op->kind != OP_GATHER) continue;
     curvatures[i].rows = NEW(&job->arena, double, op->weight->rows);
     curvatures[i].columns = NEW(&job->arena, double, op->weight->columns);
   }

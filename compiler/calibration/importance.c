@@ -1,7 +1,7 @@
 #include "compiler/calibration/importance.h"
 
+#include "compiler/base/arithmetic.h"
 #include "compiler/base/output.h"
-#include "compiler/interpreter/arithmetic.h"
 
 #include <math.h>
 

@@ -99,21 +99,23 @@ static bool survey_group(void *user, size_t index, float *scratch, Error *error)
   return done;
 }
 
-// The rows of a gate and its up are interleaved in a pack.
-static const Weight *partner_before(const Graph *graph, const Weight *weight) {
-  for (size_t i = 0; i < graph->ops.count; i++) {
-    const Op *op = graph->ops.items[i];
-    if (op->kind == OP_SWIGLU && op->inputs[1]->weight == weight) return op->inputs[0]->weight;
+// The weight that this one's rows are interleaved with in a pack, if that comes first.
+static const Weight *partner_before(const Plan *plan, const Weight *weight) {
+  for (size_t i = 0; i < plan->matrices.count; i++) {
+    const Matrix *matrix = plan->matrices.items[i];
+    for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++)
+      if (part->weight == weight && part_is_second(part)) return part[-1].weight;
   }
   return NULL;
 }
 
 static void list_groups(Arena *arena, const Graph *graph, Ranking *ranking) {
+  Plan plan = graph_plan(graph, (PlanOptions){.fuses = true});
   for (size_t i = 0; i < graph->ops.count; i++) {
     const Op *op = graph->ops.items[i];
-    if (op->kind != OP_EMBED && (op->kind != OP_LINEAR || op->weight == graph->ops.items[0]->weight))
+    if (op->kind != OP_GATHER && (op->kind != OP_LINEAR || op->weight == graph->ops.items[0]->weight))
       continue;
-    const Weight *partner = partner_before(graph, op->weight);
+    const Weight *partner = partner_before(&plan, op->weight);
     size_t index = 0;
     while (index < ranking->groups.count && ranking->groups.items[index].weights.items[0] != partner) index++;
     if (index == ranking->groups.count) PUSH(arena, ranking->groups, (TensorGroup){0});

@@ -1,7 +1,7 @@
 #include "compiler/gates/prediction.h"
 
+#include "compiler/base/arithmetic.h"
 #include "compiler/base/numbers.h"
-#include "compiler/interpreter/arithmetic.h"
 
 #include <math.h>
 

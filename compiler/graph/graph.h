@@ -1,55 +1,188 @@
-// A model as plain operations on one row of activations per token. The files in models/ build it.
+// A model as operations on one row of numbers for each token. The files in models/ build it.
+//
+// Building an op does not yet put it in the graph: committing one does, after all that it depends on. So the
+// graph's order never depends on the order in which C evaluates a call's arguments.
 #pragma once
 
 #include "compiler/base/arena.h"
-#include "compiler/recipe/model_config.h"
+
+#include <stdbool.h>
 
 // A tensor of the checkpoint. A vector is one row.
 typedef struct {
   const char *name;
   uint32_t rows, columns;
   const float *importance; // for each column, padded to whole tiles; or NULL
+  bool is_listed;          // among a graph's weights
 } Weight;
 
+// Runs of `run` elements, `step` apart, from `first` on.
+typedef struct {
+  uint32_t first, run, step;
+} View;
+
+static inline View view_from(uint32_t first, uint32_t width) { return (View){first, width, width}; }
+
+static inline uint32_t view_index(View view, uint32_t i) {
+  return view.first + i / view.run * view.step + i % view.run;
+}
+
+enum { REACH_ALL = INT32_MAX };
+
+// What a sequence remembers of its past, as a row for each position. With a bounded reach it can be a ring;
+// otherwise it is a log.
+typedef struct {
+  enum { STATE_KEYS_AND_VALUES, STATE_INPUTS } kind;
+  uint32_t index;
+  uint32_t heads, head_size; // inputs are one head
+  uint32_t reach;            // how many positions before its own a token reads
+} State;
+
 typedef enum {
-  OP_EMBED,     // the weight's row for each token
-  OP_RMS_NORM,  // x * weight / sqrt(mean(x^2) + epsilon)
-  OP_HEAD_NORM, // the same within each head, all with one weight
-  OP_LINEAR,    // weight * x
-  OP_BIAS,      // x + weight
-  OP_ROPE,      // rotates element i of each head with element i + head_dim / 2
-  OP_ATTENTION, // causal and grouped, over q and the past of k and v
-  OP_SWIGLU,    // silu(gate) * up
+  // Constants. A pointwise op, a mean or a slice of constants is one too, and is folded when packing.
+  OP_NUMBER,
+  OP_TENSOR, // a weight's elements, row after row
+  OP_TABLE,  // numbers that the compiler worked out
+  // Sources.
+  OP_INPUT, // filled from outside the graph
+  OP_TURNS, // the cosine and the sine of the position times each frequency
+  // Cores.
+  OP_GATHER,      // the weight's row for the token
+  OP_LINEAR,      // the rows of the weight in `view`, times x
+  OP_CACHE,       // adds k and v to the state; it has no value
+  OP_ATTENTION,   // of q over a cache, causal and grouped
+  OP_CONVOLUTION, // causal, of each channel of x with its own taps
+  // Pointwise. A narrower input repeats.
   OP_ADD,
+  OP_MULTIPLY,
+  OP_MAXIMUM,
+  OP_SIGMOID,
+  OP_NORMAL_CDF,
+  OP_RSQRT,
+  // The rest.
+  OP_ROTATE, // turns element i of each head with element i + rotary / 2, by the angles of its second input
+  OP_MEAN,   // every element becomes the mean of its group, or of the group's squares
+  OP_SLICE,  // the elements in `view`
+  OP_STORE,  // x, in the form in which a core or the graph's user takes it; see prepare.h
+  OP_KIND_COUNT
 } OpKind;
+
+typedef struct {
+  double scale;          // of the scores
+  double cap;            // scores become cap * tanh(score / cap); 0 for none
+  double late_scale;     // a factor that is applied only once the scores are in f32; 0 for none
+  bool sees_whole_block; // the tokens of one step all see each other
+} AttentionScores;
+
+// How a row is held in memory.
+typedef enum {
+  ENCODING_F32,
+  ENCODING_OPERAND, // f16, in the tiles that products read
+  ENCODING_QUERIES, // f16, by head
+  ENCODING_KEYS,    // f16, by head, in a state
+  ENCODING_VALUES,  // likewise, after the keys
+  ENCODING_HISTORY, // f32, in a state
+  ENCODING_LOGITS,  // f32, with no padding
+} Encoding;
+
+enum { OP_MOST_INPUTS = 2, NOT_COMMITTED = INT32_MAX, NO_LAYER = INT32_MAX };
 
 typedef struct Op {
   OpKind kind;
-  uint32_t index, width;
-  const struct Op *inputs[3];
+  uint32_t width;
+  const struct Op *inputs[OP_MOST_INPUTS];
   const Weight *weight;
+  const State *state;
+  union {
+    double number;
+    const float *table;
+    const double *frequencies; // in radians a position
+    View view;
+    AttentionScores scoring;
+    struct {
+      uint32_t size, rotary; // a head's elements, and how many of them turn
+      Encoding encoding;     // of an input or a store
+    } heads;
+    struct {
+      uint32_t group;
+      bool of_squares;
+    } mean;
+  };
+  bool is_constant;
+  uint32_t index, layer;
+  const char *name; // of its part of the model, for profiles
 } Op;
 
-// The last op gives the logits.
+typedef struct {
+  const Op *op;
+  Encoding encoding;
+} Output;
+
+typedef LIST(Weight *) Weights;
+typedef LIST(const State *) States;
+
 typedef struct {
   Arena *arena;
-  const ModelConfig *config;
   LIST(const Op *) ops;
-  LIST(Weight *) weights;
-  const char *prefix; // of its layers' tensor names
+  Weights weights;
+  States states;
+  LIST(Output) outputs;           // a language model's first is its logits
+  LIST(const Op *) layer_outputs; // what a drafter can tap
+  // What the next ops are labelled with.
+  uint32_t layer;
+  const char *name;
 } Graph;
 
 size_t op_input_count(const Op *op);
+const char *op_kind_name(OpKind kind);
+
+static inline bool op_is_pointwise(const Op *op) { return op->kind >= OP_ADD && op->kind <= OP_RSQRT; }
+
+// A slice is never computed: its readers load what lies under it.
+static inline const Op *op_unsliced(const Op *op) {
+  return op->kind == OP_SLICE && !op->is_constant ? op->inputs[0] : op;
+}
+
+// If `op` is x / sqrt(mean(x^2) + epsilon), the mean; otherwise NULL.
+const Op *op_rms_mean(const Op *op, double *epsilon);
+
+// A copy of `description` under the graph's present labels.
+const Op *graph_op(Graph *graph, Op description);
+const Op *graph_commit(Graph *graph, const Op *op);
+void graph_output(Graph *graph, const Op *op, Encoding encoding);
+
+// The last product before the first output.
+const Op *graph_head(const Graph *graph);
 
 const Weight *graph_weight(Graph *graph, uint32_t rows, uint32_t columns, const char *name);
 
-const Op *graph_embed(Graph *graph, const Weight *table);
-const Op *graph_rms_norm(Graph *graph, const Op *x, const char *weight_name);
-const Op *graph_head_norm(Graph *graph, const Op *x, const char *weight_name);
-const Op *graph_linear(Graph *graph, const Op *x, uint32_t width, const char *weight_name);
-const Op *graph_linear_with(Graph *graph, const Op *x, const Weight *weight);
-const Op *graph_bias(Graph *graph, const Op *x, const char *weight_name);
-const Op *graph_rope(Graph *graph, const Op *x);
-const Op *graph_attention(Graph *graph, const Op *q, const Op *k, const Op *v);
-const Op *graph_swiglu(Graph *graph, const Op *gate, const Op *up);
+const Op *graph_number(Graph *graph, double number);
+const Op *graph_tensor(Graph *graph, const Weight *weight);
+const Op *graph_table(Graph *graph, uint32_t width, const float *values);
+const Op *graph_input(Graph *graph, uint32_t width, Encoding encoding);
+const Op *graph_turns(Graph *graph, uint32_t pairs, const double *frequencies);
+
+const Op *graph_gather(Graph *graph, const Weight *table);
+const Op *graph_linear(Graph *graph, const Op *x, const Weight *weight);
+
+// A window counts the token's own position, and 0 is none.
+const State *graph_kv_state(Graph *graph, uint32_t heads, uint32_t head_size, uint32_t window);
+const Op *graph_cache(Graph *graph, const State *state, const Op *k, const Op *v);
+const Op *graph_attention(Graph *graph, const Op *q, const Op *cache, AttentionScores scoring);
+
+// `taps` is a constant, [channel][tap]. A channel's last tap is for the token's own position.
+const Op *graph_convolution(Graph *graph, const Op *x, const Op *taps);
+
+// `b` is NULL for an op of one input.
+const Op *graph_pointwise(Graph *graph, OpKind kind, const Op *a, const Op *b);
 const Op *graph_add(Graph *graph, const Op *a, const Op *b);
+const Op *graph_multiply(Graph *graph, const Op *a, const Op *b);
+const Op *graph_scale(Graph *graph, const Op *x, double factor);
+
+// `turns` is as wide as a head. The elements past `rotary` are paired with their neighbours.
+const Op *graph_rotate(Graph *graph, const Op *x, const Op *turns, uint32_t rotary);
+const Op *graph_mean(Graph *graph, const Op *x, uint32_t group, bool of_squares);
+const Op *graph_slice(Graph *graph, const Op *x, uint32_t width, View view);
+
+// x / sqrt(mean(x^2) + epsilon), within each group.
+const Op *graph_normalize(Graph *graph, const Op *x, uint32_t group, double epsilon);

@@ -1,38 +1,41 @@
 #include "compiler/graph/matrix.h"
 
-#include "compiler/base/numbers.h"
-
-uint32_t head_stride(const ModelConfig *config) { return round_up(config->head_dim, 32); }
-
-static bool is_rotated(uint32_t part) { return part < 2; }
-
-RowSource matrix_row_source(const Matrix *matrix, const ModelConfig *config, uint32_t row) {
-  uint32_t part = 0;
-  if (matrix->order == ROWS_INTERLEAVED) {
-    part = row % 2;
-    row /= 2;
-  } else if (matrix->order == ROWS_BY_HEAD) {
-    uint32_t head = row / head_stride(config), element = row % head_stride(config);
-    if (element >= config->head_dim) return (RowSource){0};
-    for (; head >= matrix->parts[part]->rows / config->head_dim; part++)
-      head -= matrix->parts[part]->rows / config->head_dim;
-    if (is_rotated(part)) element = element / 2 + element % 2 * (config->head_dim / 2);
-    row = head * config->head_dim + element;
+void matrix_add_block(Matrix *matrix, const MatrixPart *parts, uint32_t count) {
+  for (uint32_t i = 0; i < count; i++) {
+    MatrixPart *part = &matrix->parts[matrix->part_count++];
+    *part = parts[i];
+    part->first_row = matrix->strips * STRIP_ROWS + i;
+    part->spacing = count;
   }
-  return row < matrix->parts[part]->rows ? (RowSource){matrix->parts[part], part, row} : (RowSource){0};
+  matrix->strips += divide_up(count * layout_span(parts->layout), STRIP_ROWS);
+  matrix->tiles = divide_up(parts->weight->columns, TILE_COLUMNS);
 }
 
-uint32_t matrix_packed_row(const Matrix *matrix, const ModelConfig *config, uint32_t part, uint32_t row) {
-  if (matrix->order != ROWS_BY_HEAD) return matrix->order == ROWS_INTERLEAVED ? 2 * row + part : row;
-  uint32_t head = row / config->head_dim, element = row % config->head_dim, half = config->head_dim / 2;
-  for (uint32_t i = 0; i < part; i++) head += matrix->parts[i]->rows / config->head_dim;
-  return head * head_stride(config) + (is_rotated(part) ? element % half * 2 + element / half : element);
+RowSource matrix_row_source(const Matrix *matrix, uint32_t row) {
+  for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++) {
+    if (row < part->first_row || (row - part->first_row) % part->spacing) continue;
+    uint32_t element = layout_element(part->layout, (row - part->first_row) / part->spacing);
+    if (element < part->layout.width) return (RowSource){part->weight, view_index(part->view, element)};
+  }
+  return (RowSource){0};
 }
 
-void matrix_set_formats(Matrix *matrix, const ModelConfig *config, const WeightFormat *const *formats) {
+bool matrix_find_row(const Matrix *matrix, RowSource source, uint32_t *row) {
+  for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++) {
+    if (part->weight != source.weight || source.row < part->view.first) continue;
+    uint32_t past = source.row - part->view.first, within = past % part->view.step;
+    uint32_t element = past / part->view.step * part->view.run + within;
+    if (within >= part->view.run || element >= part->layout.width) continue;
+    *row = part->first_row + part->spacing * layout_place(part->layout, element);
+    return true;
+  }
+  return false;
+}
+
+void matrix_set_formats(Matrix *matrix, const WeightFormat *const *formats) {
   for (uint32_t part = 0; part < matrix->part_count; part++) {
     if (part && formats[part] == formats[part - 1]) continue;
-    uint32_t first = matrix_packed_row(matrix, config, part, 0) / STRIP_ROWS;
+    uint32_t first = matrix->parts[part].first_row / STRIP_ROWS;
     Segment *segment = &matrix->segments[matrix->segment_count++];
     *segment = (Segment){formats[part], first, matrix->strips - first,
                          strip_layout(formats[part], matrix->tiles).size};

@@ -1,15 +1,16 @@
-// One or more of a checkpoint's tensors, packed as one matrix.
+// Rows of one or more of a checkpoint's tensors, packed as one matrix.
 #pragma once
 
-#include "compiler/graph/graph.h"
+#include "compiler/graph/fusion.h"
 #include "compiler/quant/format.h"
 
-// Rows are ordered so that values which a stage combines lie side by side.
-typedef enum {
-  ROWS_IN_ORDER,
-  ROWS_BY_HEAD,     // q, k and v heads, each padded to `head_stride`; RoPE's partners are adjacent in q and k
-  ROWS_INTERLEAVED, // gate 0, up 0, gate 1, ...
-} RowOrder;
+// The rows of `weight` in `view`. The i-th is at `first_row` + `spacing` * the place of i in `layout`.
+typedef struct {
+  const Weight *weight;
+  View view;
+  Layout layout;
+  uint32_t first_row, spacing;
+} MatrixPart;
 
 // Consecutive strips in one format.
 typedef struct {
@@ -18,32 +19,34 @@ typedef struct {
   uint64_t offset; // in the weights section
 } Segment;
 
-enum { MATRIX_MOST_PARTS = 3 };
+enum { MATRIX_MOST_PARTS = MOST_JOINED_PRODUCTS };
 
 typedef struct {
-  RowOrder order;
-  const Weight *parts[MATRIX_MOST_PARTS];
+  MatrixPart parts[MATRIX_MOST_PARTS];
   uint32_t part_count, strips, tiles;
   Segment segments[MATRIX_MOST_PARTS];
   uint32_t segment_count;
 } Matrix;
 
-// A head's length in queries and in the cache, padded with zeros for the widest loads.
-uint32_t head_stride(const ModelConfig *config);
+// Adds one part, or interleaves two, in strips of their own.
+void matrix_add_block(Matrix *matrix, const MatrixPart *parts, uint32_t count);
+
+// Whether a part is the second of two that are interleaved.
+static inline bool part_is_second(const MatrixPart *part) { return part->first_row % STRIP_ROWS; }
 
 // Where a packed row comes from. `weight` is NULL for padding.
 typedef struct {
   const Weight *weight;
-  uint32_t part, row;
+  uint32_t row;
 } RowSource;
 
-RowSource matrix_row_source(const Matrix *matrix, const ModelConfig *config, uint32_t row);
+RowSource matrix_row_source(const Matrix *matrix, uint32_t row);
 
-// The inverse.
-uint32_t matrix_packed_row(const Matrix *matrix, const ModelConfig *config, uint32_t part, uint32_t row);
+// The inverse. False if the matrix does not hold that row.
+bool matrix_find_row(const Matrix *matrix, RowSource source, uint32_t *row);
 
 // Cuts the matrix into segments, given a format for each part. Interleaved parts must have the same.
-void matrix_set_formats(Matrix *matrix, const ModelConfig *config, const WeightFormat *const *formats);
+void matrix_set_formats(Matrix *matrix, const WeightFormat *const *formats);
 
 const Segment *matrix_segment(const Matrix *matrix, uint32_t strip);
 

@@ -1,44 +1,60 @@
-// The graph after fusion: a short list of stages around one f32 residual stream.
+// A graph as a list of stages: row work, then a core, then an epilogue on the core's results.
 #pragma once
 
-#include "compiler/base/error.h"
+#include "compiler/graph/formula.h"
 #include "compiler/graph/matrix.h"
 
-typedef enum {
-  STAGE_EMBED,     // token -> residual
-  STAGE_QKV,       // norm, project, bias, RoPE, cache write -> queries
-  STAGE_PROJECT,   // where heads have norms, the first half of that: norm, project, bias -> f32
-  STAGE_HEADS,     // and the second: each head's norm, RoPE, cache write -> queries
-  STAGE_ATTENTION, // queries and cache -> attended
-  STAGE_GATED,     // norm, project, SwiGLU -> activations
-  STAGE_RESIDUAL,  // project the previous stage's result, and add it to the residual
-  STAGE_LOGITS,    // norm, project -> logits
-                   // A drafter's own.
-  STAGE_FEATURES,  // project the target's taps -> residual
-  STAGE_CONTEXT,   // the norm that its keys and values are made from
-  STAGE_CHOICE,    // candidates -> a draft, its row of the matrix, and the confidence in the next
-  STAGE_MARKOV,    // project that row, and add it to a row of logits
-} StageKind;
+// A constant op's values among a stage's constants. Its element i is at `offset` + `spacing` * the place of
+// i in `layout`.
+typedef struct {
+  const Op *op;
+  Layout layout;
+  uint32_t offset, spacing;
+} Constant;
 
 typedef struct {
-  StageKind kind;
   const char *name;
-  uint32_t layer;     // also the index of its KV cache
-  const Weight *norm; // or NULL
+  const Formula *formula; // or NULL
+  const State *state;     // that the formula uses, or NULL
+} StageWork;
+
+typedef struct {
+  uint32_t layer;
+  StageWork prologue;
+  const Op *core;     // a gather, the first of the products, an attention, or NULL
+  StageWork epilogue; // an attention has only the name and the state
   Matrix *matrix;     // or NULL
-  // For each of q, k and v, or NULL: their biases, or in STAGE_HEADS the gains of their heads' norms.
-  const Weight *vectors[MATRIX_MOST_PARTS];
-  const Weight *tail[2]; // more constants, or NULL
-  // In the weights section: the norm's gains; the vectors, with a number for each packed row; and the tail.
-  uint64_t constants_offset;
+  // Activations: a product's operand or an attention's queries, and an attention's result.
+  uint32_t input, output;
+  uint32_t keys, values; // that an attention's own position has just added
+  LIST(Constant) constants;
+  uint32_t constant_count, prologue_constant_count; // floats; the prologue's come first
+  uint64_t constants_offset;                        // in the weights section
 } Stage;
 
-typedef LIST(Stage) Stages;
+// Where an op's value is once a stage has run.
+typedef struct {
+  uint32_t activation, stage;
+  bool is_from_prologue;
+} Result;
 
-// Fails if the graph has an operation that no stage covers. The matrices have no formats yet.
-bool graph_fuse(const Graph *graph, Stages *stages, Error *error);
+typedef struct {
+  LIST(Stage) stages;
+  LIST(Activation) activations;
+  LIST(Matrix *) matrices;                     // its own, in order of use and with no formats yet
+  LIST(Result) inputs, outputs, layer_outputs; // in the graph's order; the last only if they are tapped
+} Plan;
 
-bool stage_has_vectors(const Stage *stage);
+typedef struct {
+  bool fuses, is_tapped;
+  const Plan *lender; // whose matrices it may share, or NULL
+} PlanOptions;
 
-// The packed rows of q, k and v together.
-uint32_t qkv_rows(const ModelConfig *config);
+Plan graph_plan(const Graph *graph, PlanOptions options);
+
+// Calls `visit` for each activation that the work reads or writes.
+typedef void ActivationVisitor(void *user, uint32_t activation, bool writes);
+void work_visit(const StageWork *work, ActivationVisitor *visit, void *user);
+
+// The same for a stage's core and epilogue.
+void core_visit(const Stage *stage, ActivationVisitor *visit, void *user);

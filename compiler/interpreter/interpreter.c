@@ -1,8 +1,8 @@
 #include "compiler/interpreter/interpreter.h"
 
 #include "compiler/backend/model.h"
-#include "compiler/backend/rope.h"
 #include "compiler/interpreter/pass.h"
+#include "compiler/weights/constants.h"
 
 #include <assert.h>
 #include <string.h>
@@ -12,14 +12,15 @@ enum { BATCH_TOKENS = 2048, HEAD_TOKENS = 512 };
 
 bool interpreter_open(Arena *arena, const BackendOptions *options, const TensorSource *source,
                       uint32_t context, Interpreter *interpreter, Error *error) {
-  Model model;
-  BackendOptions unquantized = *options;
-  unquantized.quantization = (Quantization){0};
-  if (!model_build(arena, &unquantized, source, &model, error)) return false;
-  assert(model.graph.ops.items[model.graph.ops.count - 1]->kind == OP_LINEAR);
-  float *rope = arena_alloc(arena, rope_table_bytes(options->model, context), 1);
-  rope_fill_table(options->model, context, rope);
-  *interpreter = (Interpreter){model.graph, source, options->threads, context, rope};
+  *interpreter = (Interpreter){
+      .model = options->model, .source = source, .threads = options->threads, .context = context};
+  Graph *graph = &interpreter->graph;
+  if (!model_build_graph(arena, options, source, graph, error)) return false;
+  interpreter->constants = NEW(arena, const float *, graph->ops.count);
+  for (size_t i = 0; i < graph->ops.count; i++)
+    if (graph->ops.items[i]->is_constant &&
+        !(interpreter->constants[i] = constant_values(arena, source, graph->ops.items[i], error)))
+      return false;
   return true;
 }
 
@@ -28,27 +29,31 @@ KvCache *interpreter_new_cache(Arena *arena, const Interpreter *interpreter, uin
   cache->history = NEW(arena, float *, interpreter->graph.ops.count);
   for (size_t i = 0; i < interpreter->graph.ops.count; i++) {
     const Op *op = interpreter->graph.ops.items[i];
-    for (size_t j = 1; op->kind == OP_ATTENTION && j <= 2; j++)
+    for (size_t j = 0; j < op_remembered_count(op); j++)
       cache->history[op->inputs[j]->index] = NEW(arena, float, (size_t)capacity * op->inputs[j]->width);
   }
   return cache;
 }
 
+// The head and what follows it are a pass of their own, over the scored tokens.
 static bool deliver_rows(const Pass *pass, const size_t *tokens, size_t count, const Span *first_span,
                          Observer observer, Error *error) {
-  const Op *head = pass_head(pass);
-  size_t width = head->weight->columns;
-  Arena arena = {0};
-  float *x = NEW(&arena, float, count *width), *logits = NEW(&arena, float, count * head->width);
-  for (size_t i = 0; i < count; i++)
-    memcpy(x + i * width, pass_input(pass, head, 0) + tokens[i] * width, width * sizeof *x);
-  bool computed = product(pass_matrix(pass, head), x, count, logits, error);
-  for (size_t i = 0; computed && i < count; i++) {
-    const Place *place = &pass->places[tokens[i]];
-    observer.logits(observer.user, (size_t)(place->span - first_span),
-                    place->offset - (place->span->count - place->span->scored), logits + i * head->width);
+  const Op *input = pass_head(pass)->inputs[0], *logits = pass_logits(pass);
+  Pass head = {pass->interpreter, .tokens = count};
+  head.places = NEW(&head.arena, Place, count);
+  head.results = NEW(&head.arena, Slot, pass->interpreter->graph.ops.count);
+  for (size_t i = 0; i < count; i++) {
+    head.places[i] = pass->places[tokens[i]];
+    memcpy(pass_slot(&head, head.results, input) + i * input->width, pass_row(pass, input, tokens[i]),
+           input->width * sizeof(float));
   }
-  arena_free(&arena);
+  bool computed = pass_evaluate(&head, logits, error);
+  for (size_t i = 0; computed && i < count; i++) {
+    const Place *place = &head.places[i];
+    observer.logits(observer.user, (size_t)(place->span - first_span),
+                    place->offset - (place->span->count - place->span->scored), pass_row(&head, logits, i));
+  }
+  pass_finish(&head);
   return computed;
 }
 

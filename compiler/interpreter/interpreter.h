@@ -9,20 +9,21 @@
 
 typedef struct {
   Graph graph;
+  const ModelConfig *model;
   const TensorSource *source;
   unsigned threads;
   uint32_t context;
-  const float *rope;
+  const float **constants; // by op: the values of those that are constant
 } Interpreter;
 
 // Checks the tensors against the model. Positions stay under `context`.
 bool interpreter_open(Arena *arena, const BackendOptions *options, const TensorSource *source,
                       uint32_t context, Interpreter *interpreter, Error *error);
 
-// The keys and values of a text that is read in several spans.
+// What the states hold of a text that is read in several spans.
 typedef struct {
   uint32_t count;  // positions so far
-  float **history; // by the index of an attention's k or v: [position][width]
+  float **history; // by the index of the op whose rows a state keeps: [position][width]
 } KvCache;
 
 KvCache *interpreter_new_cache(Arena *arena, const Interpreter *interpreter, uint32_t capacity);

@@ -1,10 +1,8 @@
 #include "compiler/interpreter/pass.h"
 
+#include "compiler/base/arithmetic.h"
 #include "compiler/base/parallel.h"
-#include "compiler/graph/stages.h"
-#include "compiler/interpreter/arithmetic.h"
-
-#include <math.h>
+#include "compiler/graph/rows.h"
 
 Pass pass_start(const Interpreter *interpreter, const Span *spans, size_t count) {
   Pass pass = {interpreter};
@@ -25,7 +23,7 @@ void pass_finish(Pass *pass) {
 
 float *pass_slot(const Pass *pass, Slot *slots, const Op *op) {
   Slot *slot = &slots[op->index];
-  if (!slot->values) slot->values = NEW(&slot->arena, float, pass->tokens * op->width);
+  if (!slot->values) slot->values = NEW(&slot->arena, float, pass->tokens * op->width + 1);
   return slot->values;
 }
 
@@ -39,10 +37,9 @@ StreamedMatrix pass_matrix(const Pass *pass, const Op *op) {
   return (StreamedMatrix){source, source_find(source, op->weight->name), pass->interpreter->threads};
 }
 
-const float *pass_vector(Pass *pass, const Op *op, Error *error) {
-  StreamedMatrix vector = pass_matrix(pass, op);
-  float *values = NEW(&pass->arena, float, op->weight->columns);
-  return source_read(vector.source, vector.tensor, 0, 1, values, error) ? values : NULL;
+const float *pass_row(const Pass *pass, const Op *op, size_t token) {
+  return op->is_constant ? pass->interpreter->constants[op->index]
+                         : pass->results[op->index].values + token * op->width;
 }
 
 static bool embed(const Pass *pass, const Op *op, float *y, Error *error) {
@@ -53,55 +50,24 @@ static bool embed(const Pass *pass, const Op *op, float *y, Error *error) {
   return true;
 }
 
-float norm_scale(const Pass *pass, const float *x, uint32_t count) {
-  return 1 / sqrtf(dot(x, x, count) / (float)count + (float)pass->interpreter->graph.config->norm_epsilon);
-}
-
-// A norm covers as many values as it has gains: a whole row, or a head.
-static bool normalize(Pass *pass, const Op *op, float *y, Error *error) {
-  const float *x = pass_input(pass, op, 0), *gains = pass_vector(pass, op, error);
-  uint32_t group = op->weight->columns;
-  for (size_t start = 0; gains && start < pass->tokens * op->width; start += group) {
-    float scale = norm_scale(pass, x + start, group);
-    for (size_t i = 0; i < group; i++) y[start + i] = x[start + i] * scale * gains[i];
+INLINED void weigh_keys(const Op *op, const float *query, const float *keys, size_t stride, uint32_t count,
+                        float *weights, float *slopes) {
+  float scale = (float)op->scoring.scale, cap = (float)op->scoring.cap;
+  for (size_t i = 0; i < count; i++) weights[i] = dot(query, keys + i * stride, op->state->head_size) * scale;
+  for (size_t i = 0; (cap || slopes) && i < count; i++) {
+    float squashed = cap ? 2 * sigmoid(2 * weights[i] / cap) - 1 : 0;
+    if (cap) weights[i] = cap * squashed;
+    if (slopes) slopes[i] = scale * (1 - squashed * squashed);
   }
-  return gains;
-}
-
-static bool add_bias(Pass *pass, const Op *op, float *y, Error *error) {
-  const float *x = pass_input(pass, op, 0), *bias = pass_vector(pass, op, error);
-  for (size_t start = 0; bias && start < pass->tokens * op->width; start += op->width)
-    for (size_t i = 0; i < op->width; i++) y[start + i] = x[start + i] + bias[i];
-  return bias;
-}
-
-void add_rotated(const Pass *pass, const float *x, uint32_t width, float direction, float *y) {
-  const ModelConfig *config = pass->interpreter->graph.config;
-  size_t half = config->head_dim / 2;
-  for (size_t start = 0; start < pass->tokens * width; start += config->head_dim) {
-    size_t position = pass->places[start / width].position;
-    const float *angle = pass->interpreter->rope + position * head_stride(config);
-    for (size_t i = start; i < start + half; i++, angle += 2) {
-      float cosine = angle[0], sine = angle[1] * direction;
-      y[i] += x[i] * cosine - x[i + half] * sine;
-      y[i + half] += x[i + half] * cosine + x[i] * sine;
-    }
-  }
-}
-
-INLINED void weigh_keys(const float *query, const float *keys, size_t stride, uint32_t count,
-                        uint32_t head_dim, float *weights) {
-  float scale = 1 / sqrtf((float)head_dim);
-  for (size_t i = 0; i < count; i++) weights[i] = dot(query, keys + i * stride, head_dim) * scale;
   softmax(weights, count);
 }
 
-void attention_weights(const float *query, const float *keys, size_t stride, uint32_t count,
-                       uint32_t head_dim, float *weights) {
-  weigh_keys(query, keys, stride, count, head_dim, weights);
+void attention_weights(const Op *op, const float *query, const float *keys, size_t stride, uint32_t count,
+                       float *weights, float *slopes) {
+  weigh_keys(op, query, keys, stride, count, weights, slopes);
 }
 
-// The rows of k or v for a token's text, from position 0.
+// An op's rows for a token's text, from position 0.
 static const float *history_of(const Pass *pass, const Op *op, size_t token) {
   const Place *place = &pass->places[token];
   if (place->span->cache) return place->span->cache->history[op->index];
@@ -125,59 +91,57 @@ typedef struct {
 
 WIDEST_VECTORS static void attend_token(const OpTask *task, size_t token, float *weights) {
   const Pass *pass = task->pass;
-  const Op *op = task->op;
-  const ModelConfig *config = pass->interpreter->graph.config;
-  const float *keys = history_of(pass, op->inputs[1], token),
-              *values = history_of(pass, op->inputs[2], token);
-  uint32_t count = pass->places[token].position + 1, size = config->head_dim;
-  size_t stride = op->inputs[1]->width;
-  for (size_t head = 0; head < config->heads; head++) {
-    size_t own = token * op->width + head * size, shared = head / (config->heads / config->kv_heads) * size;
-    weigh_keys(pass_input(pass, op, 0) + own, keys + shared, stride, count, size, weights);
+  const Op *op = task->op, *cache = op->inputs[1];
+  uint32_t first = first_reached(op, pass->places[token].position),
+           count = pass->places[token].position + 1 - first;
+  size_t stride = cache->inputs[0]->width, size = op->state->head_size, group = op->width / stride;
+  const float *keys = history_of(pass, cache->inputs[0], token) + first * stride,
+              *values = history_of(pass, cache->inputs[1], token) + first * stride;
+  for (size_t head = 0; head < op->width / size; head++) {
+    size_t own = token * op->width + head * size, shared = head / group * size;
+    weigh_keys(op, pass_input(pass, op, 0) + own, keys + shared, stride, count, weights, NULL);
     for (size_t i = 0; i < count; i++)
       add_scaled(task->y + own, values + i * stride + shared, weights[i], size);
   }
 }
 
-static bool attend_share(void *user, size_t token, float *weights, Error *error) {
+static void convolve_token(const OpTask *task, size_t token) {
+  const Op *op = task->op;
+  const float *history = history_of(task->pass, op->inputs[0], token),
+              *taps = pass_row(task->pass, op->inputs[1], 0);
+  size_t position = task->pass->places[token].position, count = op->state->reach + 1;
+  for (size_t past = first_reached(op, (uint32_t)position); past <= position; past++)
+    for (size_t i = 0; i < op->width; i++)
+      task->y[token * op->width + i] +=
+          history[past * op->width + i] * taps[i * count + count - 1 - (position - past)];
+}
+
+static bool compute_token(void *user, size_t token, float *scratch, Error *error) {
   (void)error;
-  attend_token(user, token, weights);
+  const OpTask *task = user;
+  const Op *op = task->op;
+  const float *inputs[OP_MOST_INPUTS] = {0};
+  if (op->kind == OP_ATTENTION) attend_token(task, token, scratch);
+  if (op->kind == OP_CONVOLUTION) convolve_token(task, token);
+  if (!op_is_of_one_row(op)) return true;
+  for (size_t i = 0; i < op_input_count(op); i++) inputs[i] = pass_row(task->pass, op->inputs[i], token);
+  op_compute_row(op, inputs, task->pass->places[token].position, task->y + token * op->width);
   return true;
-}
-
-static bool attend(const Pass *pass, const Op *op, float *y, Error *error) {
-  remember(pass, op->inputs[1]);
-  remember(pass, op->inputs[2]);
-  return parallel_for(pass->interpreter->threads, pass->tokens, pass->interpreter->context, attend_share,
-                      &(OpTask){pass, op, y}, error);
-}
-
-WIDEST_VECTORS static void swiglu(const float *gate, const float *up, size_t count, float *y) {
-  for (size_t i = 0; i < count; i++) y[i] = gate[i] * sigmoid(gate[i]) * up[i];
-}
-
-static void add_values(const float *a, const float *b, size_t count, float *y) {
-  for (size_t i = 0; i < count; i++) y[i] = a[i] + b[i];
 }
 
 static bool compute(Pass *pass, const Op *op, float *y, Error *error) {
-  size_t count = pass->tokens * op->width;
-  switch (op->kind) {
-  case OP_EMBED: return embed(pass, op, y, error);
-  case OP_RMS_NORM:
-  case OP_HEAD_NORM: return normalize(pass, op, y, error);
-  case OP_LINEAR: return product(pass_matrix(pass, op), pass_input(pass, op, 0), pass->tokens, y, error);
-  case OP_BIAS: return add_bias(pass, op, y, error);
-  case OP_ATTENTION: return attend(pass, op, y, error);
-  case OP_ROPE: add_rotated(pass, pass_input(pass, op, 0), op->width, 1, y); break;
-  case OP_SWIGLU: swiglu(pass_input(pass, op, 0), pass_input(pass, op, 1), count, y); break;
-  case OP_ADD: add_values(pass_input(pass, op, 0), pass_input(pass, op, 1), count, y); break;
-  }
-  return true;
+  enum { LEAST_SHARED = 1 << 16 }; // numbers; fewer are done sooner than threads start
+  for (size_t i = 0; i < op_remembered_count(op); i++) remember(pass, op->inputs[i]);
+  if (op->kind == OP_GATHER) return embed(pass, op, y, error);
+  if (op->kind == OP_LINEAR)
+    return product(pass_matrix(pass, op), pass_input(pass, op, 0), pass->tokens, y, error);
+  bool attends = op->kind == OP_ATTENTION, is_shared = attends || pass->tokens * op->width >= LEAST_SHARED;
+  return parallel_for(is_shared ? pass->interpreter->threads : 1, pass->tokens,
+                      attends ? pass->interpreter->context : 0, compute_token, &(OpTask){pass, op, y}, error);
 }
 
 bool pass_evaluate(Pass *pass, const Op *op, Error *error) {
-  if (pass->results[op->index].values) return true;
+  if (op->is_constant || pass->results[op->index].values) return true;
   for (size_t i = 0; i < op_input_count(op); i++)
     if (!pass_evaluate(pass, op->inputs[i], error)) return false;
   return compute(pass, op, pass_slot(pass, pass->results, op), error);
@@ -190,27 +154,33 @@ static void show_input(const Pass *pass, const Op *op, Observer observer) {
                           pass->places[token].span->count);
 }
 
-static uint32_t *count_uses(Arena *arena, const Graph *graph) {
-  uint32_t *uses = NEW(arena, uint32_t, graph->ops.count);
-  for (size_t i = 0; i < graph->ops.count; i++) {
-    const Op *op = graph->ops.items[i];
-    for (size_t j = 0; j < op_input_count(op); j++) uses[op->inputs[j]->index]++;
+// Attention reads its cache's keys and values through it.
+static void count_uses(const Op *op, int32_t change, int32_t *uses) {
+  for (size_t i = 0; i < op_input_count(op); i++) {
+    uses[op->inputs[i]->index] += change;
+    if (op->inputs[i]->kind == OP_CACHE) count_uses(op->inputs[i], change, uses);
   }
-  return uses;
+}
+
+static void free_unused(Pass *pass, const Op *op, const int32_t *uses, bool keep_residuals) {
+  for (size_t i = 0; i < op_input_count(op); i++) {
+    const Op *input = op->inputs[i];
+    bool is_residual = input->kind == OP_ADD && !input->inputs[1]->is_constant;
+    if (input->kind == OP_CACHE) free_unused(pass, input, uses, keep_residuals);
+    if (!uses[input->index] && !(keep_residuals && is_residual)) slot_free(&pass->results[input->index]);
+  }
 }
 
 bool pass_forward(Pass *pass, Observer observer, bool keep_residuals, Error *error) {
   const Graph *graph = &pass->interpreter->graph;
-  uint32_t *uses = count_uses(&pass->arena, graph);
-  for (size_t i = 0; i + 1 < graph->ops.count; i++) {
+  int32_t *uses = NEW(&pass->arena, int32_t, graph->ops.count);
+  for (size_t i = 0; i < graph->ops.count; i++) count_uses(graph->ops.items[i], 1, uses);
+  for (size_t i = 0, head = pass_head(pass)->index; i < head; i++) {
     const Op *op = graph->ops.items[i];
     show_input(pass, op, observer);
     if (!pass_evaluate(pass, op, error)) return false;
-    for (size_t j = 0; j < op_input_count(op); j++) {
-      const Op *input = op->inputs[j];
-      if (!--uses[input->index] && !(keep_residuals && input->kind == OP_ADD))
-        slot_free(&pass->results[input->index]);
-    }
+    count_uses(op, -1, uses);
+    free_unused(pass, op, uses, keep_residuals);
   }
   show_input(pass, pass_head(pass), observer);
   return true;

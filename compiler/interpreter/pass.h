@@ -31,12 +31,20 @@ void pass_finish(Pass *pass);
 bool pass_evaluate(Pass *pass, const Op *op, Error *error);
 
 // Evaluates the ops in order, up to the head's input, and frees each result after its last use. With
-// `keep_residuals` the sums stay, so that any other result is a few ops away.
+// `keep_residuals` the sums of two results stay, so that any other result is a few ops away.
 bool pass_forward(Pass *pass, Observer observer, bool keep_residuals, Error *error);
 
-static inline const Op *pass_head(const Pass *pass) {
-  return pass->interpreter->graph.ops.items[pass->interpreter->graph.ops.count - 1];
+static inline const Op *pass_head(const Pass *pass) { return graph_head(&pass->interpreter->graph); }
+
+static inline const Op *pass_logits(const Pass *pass) { return pass->interpreter->graph.outputs.items->op; }
+
+// How many of its inputs, from the first on, an op adds to a state.
+static inline size_t op_remembered_count(const Op *op) {
+  return op->kind == OP_CACHE ? 2 : op->kind == OP_CONVOLUTION;
 }
+
+// A constant has one row for all tokens.
+const float *pass_row(const Pass *pass, const Op *op, size_t token);
 
 // The op's matrix among `slots`, which starts as zeros.
 float *pass_slot(const Pass *pass, Slot *slots, const Op *op);
@@ -50,15 +58,12 @@ static inline const float *pass_input(const Pass *pass, const Op *op, size_t whi
 
 StreamedMatrix pass_matrix(const Pass *pass, const Op *op);
 
-// An op's weight, if that is a vector. NULL on failure.
-const float *pass_vector(Pass *pass, const Op *op, Error *error);
+// The first position that a token at `position` reads of the op's state.
+static inline uint32_t first_reached(const Op *op, uint32_t position) {
+  return position > op->state->reach ? position - op->state->reach : 0;
+}
 
-// What a norm multiplies `count` values by, before its gains.
-float norm_scale(const Pass *pass, const float *x, uint32_t count);
-
-// Adds RoPE of `x` to `y`. A direction of -1 turns back.
-void add_rotated(const Pass *pass, const float *x, uint32_t width, float direction, float *y);
-
-// The attention that a query pays to `count` keys, which lie `stride` apart.
-void attention_weights(const float *query, const float *keys, size_t stride, uint32_t count,
-                       uint32_t head_dim, float *weights);
+// The attention that a query pays to `count` keys, which lie `stride` apart. If `slopes` is not NULL, it gets
+// the derivative of each score by its product.
+void attention_weights(const Op *op, const float *query, const float *keys, size_t stride, uint32_t count,
+                       float *weights, float *slopes);

@@ -2,9 +2,9 @@
 // from first to last.
 #include "compiler/interpreter/product.h"
 
+#include "compiler/base/arithmetic.h"
 #include "compiler/base/numbers.h"
 #include "compiler/base/parallel.h"
-#include "compiler/interpreter/arithmetic.h"
 
 // A tile's sums fill the registers. A panel is one thread's share at a time, and a whole number of strips.
 enum { TILE_TOKENS = 2 * LANES, TILE_OUTPUTS = 6, PANEL_OUTPUTS = 48, SLAB_ROWS = 1024 };

@@ -3,16 +3,16 @@
 
 #include "compiler/kernels/solo.h"
 
-enum { MOST_SPLITS = 64, FRAGMENT_SPLIT_ROWS = 8 };
+enum { MOST_SPLITS = 64 };
 
-static uint32_t group_size(const KernelEnv *env) { return env->model->heads / env->model->kv_heads; }
+static uint32_t group_size(const AttentionShape *shape) { return shape->heads / shape->kv_heads; }
 
-static AttentionPlan scalar_plan(const KernelEnv *env, uint32_t rows, uint32_t threads) {
-  uint32_t teams = threads / 32, stride = env->head_stride;
+static AttentionPlan scalar_plan(const KernelSpec *spec, uint32_t threads) {
+  uint32_t teams = threads / 32, stride = spec->attention.head_stride;
   AttentionPlan plan = {attention_scalar_kernel, threads, .block = 32};
-  plan.tile_rows = round_up(smaller(rows * group_size(env), 2 * teams), teams);
+  plan.tile_rows = round_up(smaller(spec->rows * group_size(&spec->attention), 2 * teams), teams);
   while (plan.block * (stride * 2 + 8) + plan.tile_rows * (stride + plan.block) * 4 >
-         env->target->shared_kib * 1024) {
+         spec->env->target->shared_kib * 1024) {
     if (plan.block == 4 && plan.tile_rows > teams)
       plan.tile_rows -= teams;
     else if (plan.block > 4)
@@ -23,74 +23,95 @@ static AttentionPlan scalar_plan(const KernelEnv *env, uint32_t rows, uint32_t t
   return plan;
 }
 
-static AttentionPlan fragment_split_plan(uint32_t threads, uint32_t block) {
-  return (AttentionPlan){attention_split_kernel, threads, FRAGMENT_SPLIT_ROWS,
-                         larger(block, threads / 32 * 8)};
+// A block of the cache is held in registers, so `block` is for heads of up to 128.
+static AttentionPlan fragment_split_plan(const KernelSpec *spec, uint32_t threads, uint32_t block) {
+  for (uint32_t size = 128; size < spec->attention.head_stride; size *= 2) block /= 2;
+  return (AttentionPlan){attention_split_kernel, threads, SPLIT_ROWS,
+                         larger(larger(block, 16), threads / 32 * 8)};
 }
 
-static AttentionPlan prefill_plan(const KernelEnv *env) {
-  const Target *target = env->target;
+static AttentionPlan prefill_plan(const KernelSpec *spec) {
+  const Target *target = spec->env->target;
   // Fragments stage keys and values together. Matrices stage one at a time, but also their scores.
   uint32_t block = target->flash_block,
            most_elements = target->shared_kib * 1024 / (uses_fragments(target) ? 4 : 8);
-  while (block > 16 && block * env->head_stride > most_elements) block /= 2;
+  while (block > 16 && block * spec->attention.head_stride > most_elements) block /= 2;
   if (uses_fragments(target))
     return (AttentionPlan){attention_fragments_kernel, target->flash_rows * 2, target->flash_rows, block};
-  if (target->arithmetic == ARITHMETIC_SCALAR) return attention_tiled_plan(env);
+  if (target->arithmetic == ARITHMETIC_SCALAR) return attention_tiled_plan(spec);
   uint32_t threads = target->flash_rows / target->matrix_m * target->subgroup_size;
   return (AttentionPlan){attention_matrices_kernel, threads, target->flash_rows, block};
 }
 
 // Splits the context until there are about `groups` tasks.
-static AttentionPlan with_tasks(AttentionPlan plan, const KernelEnv *env, uint32_t rows, uint32_t groups) {
-  plan.row_tiles = divide_up(rows * group_size(env), plan.tile_rows);
-  uint32_t wanted = groups / (plan.row_tiles * env->model->kv_heads);
-  plan.splits = larger(smaller(smaller(wanted, MOST_SPLITS), divide_up(env->context, plan.block)), 1);
+static AttentionPlan with_tasks(AttentionPlan plan, const KernelSpec *spec, uint32_t groups) {
+  const AttentionShape *shape = &spec->attention;
+  plan.row_tiles = divide_up(spec->rows * group_size(shape), plan.tile_rows);
+  uint32_t wanted = groups / (plan.row_tiles * shape->kv_heads);
+  uint32_t longest = smaller(spec->env->context, shape->window ? shape->window + spec->rows - 1 : UINT32_MAX);
+  plan.splits = larger(smaller(smaller(wanted, MOST_SPLITS), divide_up(longest, plan.block)), 1);
   return plan;
 }
 
-AttentionPlan attention_plan(const KernelEnv *env, uint32_t rows) {
-  const Target *target = env->target;
+AttentionPlan attention_plan(const KernelSpec *spec) {
+  const Target *target = spec->env->target;
   if (target->solo_rows) {
-    AttentionPlan solo = with_tasks(solo_attention_plan(env), env, rows, 0);
-    solo.splits = solo_attention_splits(env);
+    AttentionPlan solo = with_tasks(solo_attention_plan(&spec->attention), spec, 0);
+    solo.splits = solo_attention_splits(spec->env);
     return solo;
   }
-  if (rows > ATTENTION_SPLIT_ROWS) return with_tasks(prefill_plan(env), env, rows, 0);
+  if (spec->rows > ATTENTION_SPLIT_ROWS) return with_tasks(prefill_plan(spec), spec, 0);
   uint32_t threads = target->attention_threads;
-  AttentionPlan plan = uses_fragments(target) ? fragment_split_plan(threads, target->attention_block)
-                                              : scalar_plan(env, rows, threads);
-  return with_tasks(plan, env, rows, target->attention_groups * (rows > 1 ? 2 : 1));
+  AttentionPlan plan = uses_fragments(target) ? fragment_split_plan(spec, threads, target->attention_block)
+                                              : scalar_plan(spec, threads);
+  return with_tasks(plan, spec, target->attention_groups * (spec->rows > 1 ? 2 : 1));
 }
 
-AttentionPlan attention_plan_resident(const KernelEnv *env) {
-  return with_tasks(fragment_split_plan(env->target->resident_threads, env->target->resident_block), env, 1,
-                    env->target->resident_groups);
+AttentionPlan attention_plan_resident(const KernelSpec *spec) {
+  const Target *target = spec->env->target;
+  return with_tasks(fragment_split_plan(spec, target->resident_threads, target->resident_block), spec,
+                    target->resident_groups);
 }
 
 // The padding keeps each head's pairs aligned to the memory system's sectors.
-static uint32_t partial_stride(const KernelEnv *env) { return env->head_stride / 2 + 8; }
+static uint32_t partial_stride(const AttentionShape *shape) { return shape->head_stride / 2 + 8; }
 
-uint32_t attention_partial_pairs(const KernelEnv *env, const AttentionPlan *plan, uint32_t rows) {
-  return plan->splits * rows * env->model->heads * partial_stride(env);
+uint32_t attention_partial_pairs(const KernelSpec *spec, const AttentionPlan *plan) {
+  return plan->splits * spec->rows * spec->attention.heads * partial_stride(&spec->attention);
 }
 
 Value attention_partial_index(const Attention *attention, Value split, Value token, Value head, Value pair) {
-  Value row = mad(mad(split, attention->rows, token), attention->env->model->heads, head);
-  return mad(row, partial_stride(attention->env), pair);
+  uint32_t tokens = attention->rows, heads = attention->shape.heads,
+           pairs = partial_stride(&attention->shape);
+  return mad(calc((split * tokens + token) * heads + head, split, tokens, token, heads, head), pairs, pair);
 }
 
 Attention attention_of(const KernelSpec *spec, AttentionPlan plan) {
-  return (Attention){spec->env,   plan,        spec->rows, step_load(spec->rows), parameter(PARAMETER_PLANE),
-                     spec->input, spec->output};
+  return (Attention){spec->env,   spec->attention,       plan,
+                     spec->rows,  step_load(spec->rows), {spec->state, parameter(PARAMETER_STATE)},
+                     spec->input, spec->output,          spec->output};
 }
 
 static Value rounded_up_quotient(Value value, Value divisor) {
   return quot(add(value, sub(divisor, 1)), divisor);
 }
 
+Value attention_first_seen(const Attention *attention, Value last) {
+  uint32_t window = attention->shape.window;
+  return window ? sub(max(last, window - 1), window - 1) : value_of(0);
+}
+
+// The positions that any of the step's tokens sees.
+static Value live_start(const Attention *attention) {
+  return attention_first_seen(attention, attention->step.position);
+}
+
+static Value live_end(const Attention *attention) {
+  return step_position(attention->step, attention->step.rows);
+}
+
 static Value live_length(const Attention *attention) {
-  return add(attention->step.position, attention->step.rows);
+  return sub(live_end(attention), live_start(attention));
 }
 
 static Value positions_per_split(const Attention *attention) {
@@ -106,70 +127,78 @@ Value attention_live_splits(const Attention *attention) {
 AttentionTask attention_task(const Attention *attention, Value kv_head, Value row_tile, Value split) {
   uint32_t tile_rows = attention->plan.tile_rows;
   Value tiles =
-      rounded_up_quotient(mul(attention->step.rows, group_size(attention->env)), value_of(tile_rows));
+      rounded_up_quotient(mul(attention->step.rows, group_size(&attention->shape)), value_of(tile_rows));
   AttentionTask task = {lt(row_tile, tiles), kv_head, mul(sub(sub(tiles, 1), row_tile), tile_rows), split};
   if (attention->plan.splits == 1) {
-    task.first = value_of(0);
+    task.first = attention_first_seen(attention, query_row(attention, &task, value_of(0)).position);
     task.end = add(query_row(attention, &task, value_of(tile_rows - 1)).position, 1);
     task.active = both(task.active, lt(split, 1));
     return task;
   }
   Value share = positions_per_split(attention);
-  task.first = mul(split, share);
-  task.end = min(add(task.first, share), live_length(attention));
+  task.first = mad(split, share, live_start(attention));
+  task.end = min(add(task.first, share), live_end(attention));
   task.active = both(task.active, lt(task.first, task.end));
   return task;
 }
 
 AttentionTask attention_group_task(const Attention *attention) {
-  return attention_task(attention, built_in(KIR_GROUP_X, attention->env->model->kv_heads),
-                        built_in(KIR_GROUP_Y, 0), built_in(KIR_GROUP_Z, attention->plan.splits));
+  return attention_task(attention, built_in(KIR_GROUP_X, attention->shape.kv_heads), built_in(KIR_GROUP_Y, 0),
+                        built_in(KIR_GROUP_Z, attention->plan.splits));
 }
 
 Launch attention_launch(const Attention *attention) {
-  return (Launch){kir_end(),
-                  {attention->env->model->kv_heads, attention->plan.row_tiles, attention->plan.splits}};
+  return (Launch){kir_end(), {attention->shape.kv_heads, attention->plan.row_tiles, attention->plan.splits}};
 }
 
 QueryRow query_row(const Attention *attention, const AttentionTask *task, Value row_in_tile) {
-  uint32_t group = group_size(attention->env);
+  uint32_t group = group_size(&attention->shape);
   Value rows = mul(attention->step.rows, group), index = add(task->first_row, row_in_tile);
   Value clamped = min(index, sub(rows, 1)), token = quot(clamped, group);
-  return (QueryRow){
-      lt(index, rows), token, mad(task->kv_head, group, rem(clamped, group)),
-      add(attention->step.position, attention->env->sees_whole_block ? sub(attention->step.rows, 1) : token)};
+  return (QueryRow){lt(index, rows), token, mad(task->kv_head, group, rem(clamped, group)),
+                    step_position(attention->step,
+                                  attention->shape.sees_whole_block ? sub(attention->step.rows, 1) : token)};
+}
+
+Value attention_scores(const Attention *attention, Value products, Value positions, Value last) {
+  const AttentionShape *shape = &attention->shape;
+  Value scores = shape->late_scale ? mul(products, shape->late_scale) : products;
+  double cap = shape->cap * LOG2_E;
+  if (shape->cap) scores = mad(sigmoid_of(mul(scores, 2 / cap)), 2 * cap, -cap);
+  // A later position wraps round to a distance that no window reaches.
+  Value visible = shape->window ? lt(sub(last, positions), shape->window) : le(positions, last);
+  return choose(visible, scores, MASKED_SCORE);
 }
 
 static uint32_t head_elements(const Attention *attention, KirType element) {
-  return attention->env->head_stride * 2 / kir_type_size(element);
+  return attention->shape.head_stride * 2 / kir_type_size(element);
 }
 
 Array query_array(const Attention *attention, KirType element, const QueryRow *row) {
-  Value head = mad(row->token, attention->env->model->heads, row->head);
+  Value head = mad(row->token, attention->shape.heads, row->head);
   return advance(work_array(KIR_READ_ONLY, element, attention->queries),
                  mul(head, head_elements(attention, element)));
 }
 
 Array key_array(const Attention *attention, const AttentionTask *task, KirType element, Value position) {
-  KirAccess access = attention->inbox ? KIR_READ_WRITE : KIR_READ_ONLY;
-  if (!attention->inbox) position = min(position, sub(task->end, 1));
-  Array row =
-      cache_row(attention->env, access, element, attention->step, attention->plane, value_of(position));
+  KirAccess access = attention->outbox ? KIR_READ_WRITE : KIR_READ_ONLY;
+  if (!attention->outbox) position = min(position, sub(task->end, 1));
+  Array row = state_row(attention->cache, access, element, attention->step, position);
   return advance(row, mul(task->kv_head, head_elements(attention, element)));
 }
 
 Array value_array(const Attention *attention, const AttentionTask *task, KirType element, Value position) {
   return advance(key_array(attention, task, element, position),
-                 attention->env->model->kv_heads * head_elements(attention, element));
+                 attention->shape.kv_heads * head_elements(attention, element));
 }
 
 // Heads lose their padding here, because the next matrix's groups of columns are those of the checkpoint.
 void attention_store_final(const Attention *attention, Value token, Value head, Value pair, Value values) {
-  const ModelConfig *model = attention->env->model;
-  Value index = mad(head, model->head_dim / 2, pair);
-  KIR_IF (lt(pair, model->head_dim / 2)) {
-    uint32_t tiles = divide_up(model->heads * model->head_dim, TILE_COLUMNS);
-    Array attended = work_array(KIR_READ_WRITE, U32, attention->env->attended);
+  const AttentionShape *shape = &attention->shape;
+  Value index = mad(head, shape->head_size / 2, pair);
+  KIR_IF (lt(pair, shape->head_size / 2)) {
+    uint32_t tiles = divide_up(shape->heads * shape->head_size, TILE_COLUMNS);
+    Array attended = work_array(KIR_READ_WRITE, U32, attention->output);
     if (attention->outbox)
       mailbox_send(attention->outbox, index, values);
     else
@@ -203,6 +232,6 @@ void attention_store_quad(const Attention *attention, const AttentionTask *task,
     Value first = attention_partial_index(attention, task->split, row->token, row->head, value_of(0));
     for (uint32_t i = 0; i < 2; i++) store_partial(attention, add(first, mad(quad, 2, i)), pairs[i]);
     KIR_IF (eq(quad, 0))
-      store_partial(attention, add(first, attention->env->head_stride / 2), vec2(maximum, total));
+      store_partial(attention, add(first, attention->shape.head_stride / 2), vec2(maximum, total));
   }
 }

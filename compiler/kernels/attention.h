@@ -15,7 +15,7 @@ KernelBuilder attention_scalar_kernel, attention_tiled_kernel, attention_matrice
 // One row's queries -> the attended operand, in one dispatch. It is the quicker way at positions under the
 // limit, which is 0 on targets that cannot run it.
 KernelBuilder attention_short_kernel;
-uint32_t attention_short_limit(const KernelEnv *env);
+uint32_t attention_short_limit(const KernelSpec *spec);
 
 // Partial results -> the attended operand.
 KernelBuilder attention_merge_kernel;
@@ -32,21 +32,27 @@ typedef struct {
   uint32_t row_tiles, splits;
 } AttentionPlan;
 
-AttentionPlan attention_plan(const KernelEnv *env, uint32_t rows);
-AttentionPlan attention_plan_resident(const KernelEnv *env);
-AttentionPlan attention_tiled_plan(const KernelEnv *env);
+AttentionPlan attention_plan(const KernelSpec *spec);
+AttentionPlan attention_plan_resident(const KernelSpec *spec);
+AttentionPlan attention_tiled_plan(const KernelSpec *spec);
+
+// The most positions that the resident kernel reads at once.
+static inline uint32_t attention_largest_block(const Target *target) {
+  return larger(larger(target->resident_block, 16), target->resident_threads / 32 * 8);
+}
 
 // The f32x2 that partial results take.
-uint32_t attention_partial_pairs(const KernelEnv *env, const AttentionPlan *plan, uint32_t rows);
+uint32_t attention_partial_pairs(const KernelSpec *spec, const AttentionPlan *plan);
 
 typedef struct {
   const KernelEnv *env;
+  AttentionShape shape;
   AttentionPlan plan;
   uint32_t rows;
   Step step;
-  Value plane;
-  uint32_t queries, partials;
-  const Mailbox *inbox, *partials_box, *outbox; // in the resident kernel
+  StateAddress cache;
+  uint32_t queries, partials, output;   // byte offsets
+  const Mailbox *partials_box, *outbox; // in the resident kernel
 } Attention;
 
 Attention attention_of(const KernelSpec *spec, AttentionPlan plan);
@@ -71,6 +77,14 @@ typedef struct {
 } QueryRow;
 
 QueryRow query_row(const Attention *attention, const AttentionTask *task, Value row_in_tile);
+
+// A row's scores for some positions, as the softmax takes them: scaled, capped, and masked where it cannot
+// see. `last` is the row's position.
+Value attention_scores(const Attention *attention, Value products, Value positions, Value last);
+
+// The first position that a row at `last` sees.
+Value attention_first_seen(const Attention *attention, Value last);
+
 Array query_array(const Attention *attention, KirType element, const QueryRow *row);
 
 // A position past the task's end repeats its last one, so that stale bytes never enter a product. The
@@ -99,11 +113,19 @@ typedef struct {
   Variable *keys, *values;
 } SplitAttention;
 
-SplitAttention split_attention_begin(const Attention *attention, AttentionTask task);
-void split_attention_finish(const SplitAttention *split);
+// `other` is NULL, or one that is never active at the same time and has the same sizes, whose variables it
+// takes.
+SplitAttention split_attention_begin(const Attention *attention, AttentionTask task,
+                                     const SplitAttention *other);
+
+// For an active task. In the resident kernel, `fresh` has this token's queries, key and value, as f16x8
+// [SPLIT_FRESH_ROWS][head_stride / 8]; elsewhere it has no memory.
+void split_attention_finish(const SplitAttention *split, Array fresh);
+
+enum { SPLIT_ROWS = 8, SPLIT_FRESH_KEY = SPLIT_ROWS, SPLIT_FRESH_VALUE, SPLIT_FRESH_ROWS };
 
 // The merge stage, for piece `piece` of a token's `attention_merge_pieces`.
-uint32_t attention_merge_pieces(const KernelEnv *env);
+uint32_t attention_merge_pieces(const AttentionShape *shape);
 void attention_merge(const Attention *attention, uint32_t threads, Value token, Value piece);
 
 // Joins partial results into a final pair. Each is f32x4: two sums, then their maximum and total.

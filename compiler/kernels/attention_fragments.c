@@ -16,7 +16,7 @@ typedef struct {
   Value *queries;             // A fragments, two for each chunk
   Variable *sums;             // Column c of fragment i is element i % width of run 8 * (i / width) + c.
   Variable maxima, totals;    // f32x2. A lane's total covers only its own columns.
-  Array keys;                 // u32x4 [octet of positions][chunk][lane]: two B fragments
+  Array keys;                 // u32x4 [tile of eight positions][chunk][lane]: two B fragments
   Array values;               // u32x4 [step of 16 positions][pair of sums][lane]: two B fragments
 } Flash;
 
@@ -90,18 +90,17 @@ static void stage_block(const Flash *flash, const Incoming *in) {
 }
 
 // Eight positions' scores.
-static Value score(const Flash *flash, Value start, uint32_t octet) {
+static Value score(const Flash *flash, Value start, uint32_t tile) {
   Value scores = fragment_sum(flash->target, filled(F32X4, 0));
   for (uint32_t chunk = 0; chunk < flash->chunks; chunk++) {
-    Value run = load(flash->keys, (octet * flash->chunks + chunk) * 32);
+    Value run = load(flash->keys, (tile * flash->chunks + chunk) * 32);
     for (uint32_t step = 0; step < 2; step++)
       scores = fragment_multiply(flash->target, flash->queries[2 * chunk + step],
                                  fragment_of_run(flash->target, run, step), scores);
   }
-  Value even = mad(flash->t, 2, add(start, 8 * octet)), odd = add(even, 1);
-  Value visible =
-      le(vec4(even, odd, even, odd), fragment_by_row(vec2(flash->rows[0].position, flash->rows[1].position)));
-  return choose(visible, fragment_values(scores), MASKED_SCORE);
+  Value even = mad(flash->t, 2, add(start, 8 * tile)), odd = add(even, 1);
+  return attention_scores(&flash->attention, fragment_values(scores), vec4(even, odd, even, odd),
+                          fragment_by_row(vec2(flash->rows[0].position, flash->rows[1].position)));
 }
 
 // Turns scores into weights, in place, and rescales what has been summed so far.
@@ -157,13 +156,13 @@ static void finish(const Flash *flash) {
 }
 
 Launch attention_fragments_kernel(Arena *arena, const KernelSpec *spec) {
-  AttentionPlan plan = attention_plan(spec->env, spec->rows);
+  AttentionPlan plan = attention_plan(spec);
   kir_begin(arena, plan.threads);
   Value lane = built_in(KIR_LANE, 32);
   Flash flash = {attention_of(spec, plan),
                  .target = spec->env->target,
-                 .chunks = spec->env->head_stride / 32,
-                 .run = spec->env->head_stride % 64 ? U32X2 : U32X4,
+                 .chunks = spec->attention.head_stride / 32,
+                 .run = spec->attention.head_stride % 64 ? U32X2 : U32X4,
                  .subgroups = plan.threads / 32,
                  .subgroup = built_in(KIR_SUBGROUP, plan.threads / 32),
                  .lane = lane,
@@ -176,7 +175,7 @@ Launch attention_fragments_kernel(Arena *arena, const KernelSpec *spec) {
   return_if(negation(flash.task.active));
 
   Incoming incoming = incoming_of(&flash);
-  fetch_block(&flash, &incoming, value_of(0));
+  fetch_block(&flash, &incoming, flash.task.first);
 
   for (uint32_t half = 0; half < 2; half++)
     flash.rows[half] =
@@ -185,7 +184,7 @@ Launch attention_fragments_kernel(Arena *arena, const KernelSpec *spec) {
   flash.maxima = variable(filled(F32X2, LEAST_MAXIMUM));
   flash.totals = variable(filled(F32X2, 0));
   flash.sums = variables(4 * flash.chunks, fragment_sum(flash.target, filled(F32X4, 0)));
-  KIR_FOR (start, 0, flash.task.end, plan.block) {
+  KIR_FOR (start, flash.task.first, flash.task.end, plan.block) {
     barrier();
     stage_block(&flash, &incoming);
     fetch_block(&flash, &incoming, add(start, plan.block));

@@ -97,8 +97,9 @@ static void update_softmax(const Flash *flash, const QueryRow *row, Value start)
   Value *scores = VALUES(quads), maxima = mul(filled(F32X4, 1), flash->maximum);
   for (uint32_t i = 0; i < quads; i++) {
     Value quad = add(first, i), positions = add(mad(quad, 4, start), vec4(0, 1, 2, 3));
-    scores[i] = choose(le(positions, row->position),
-                       load(flash->scores, mad(flash->row, flash->score_stride, quad)), MASKED_SCORE);
+    scores[i] =
+        attention_scores(&flash->attention, load(flash->scores, mad(flash->row, flash->score_stride, quad)),
+                         positions, row->position);
     maxima = max(maxima, scores[i]);
   }
   Value maximum = reduce_row(
@@ -161,13 +162,13 @@ static Array own_rows(const Flash *flash, KirType element, uint32_t stride) {
 
 Launch attention_matrices_kernel(Arena *arena, const KernelSpec *spec) {
   const Target *target = spec->env->target;
-  AttentionPlan plan = attention_plan(spec->env, spec->rows);
+  AttentionPlan plan = attention_plan(spec);
   kir_begin(arena, plan.threads);
   Flash flash = {attention_of(spec, plan),
                  .m = target->matrix_m,
                  .n = target->matrix_n,
                  .k = target->matrix_k,
-                 .runs = spec->env->head_stride / 8,
+                 .runs = spec->attention.head_stride / 8,
                  .score_stride = plan.block / 4 + 1,
                  .weight_stride = plan.block / 8 + 1};
   flash.task = attention_group_task(&flash.attention);
@@ -189,7 +190,7 @@ Launch attention_matrices_kernel(Arena *arena, const KernelSpec *spec) {
   for (uint32_t i = 0; i < flash.runs * 8 / flash.n; i++)
     flash.sums[i] = variable(filled(sum_type(&flash), 0));
   load_queries(&flash);
-  KIR_FOR (start, 0, flash.task.end, plan.block) {
+  KIR_FOR (start, flash.task.first, flash.task.end, plan.block) {
     stage(&flash, find_key, start);
     score(&flash);
     barrier();

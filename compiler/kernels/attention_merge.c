@@ -3,11 +3,11 @@
 
 enum { PIECE_PAIRS = 8, MOST_LANES = 16, THREADS = PIECE_PAIRS * MOST_LANES };
 
-static uint32_t pieces_per_head(const KernelEnv *env) {
-  return divide_up(env->model->head_dim / 2, PIECE_PAIRS);
+static uint32_t pieces_per_head(const AttentionShape *shape) {
+  return divide_up(shape->head_size / 2, PIECE_PAIRS);
 }
 
-uint32_t attention_merge_pieces(const KernelEnv *env) { return env->model->heads * pieces_per_head(env); }
+uint32_t attention_merge_pieces(const AttentionShape *shape) { return shape->heads * pieces_per_head(shape); }
 
 // The result has the same form as the parts.
 static Value join(const Value *parts, uint32_t count) {
@@ -35,7 +35,7 @@ static Value gather(const Attention *attention, Value token, Value head, Value p
     Value first =
         attention_partial_index(attention, min(add(lane, i * lanes), sub(live, 1)), token, head, value_of(0));
     indices[2 * i] = add(first, pair);
-    indices[2 * i + 1] = add(first, attention->env->head_stride / 2);
+    indices[2 * i + 1] = add(first, attention->shape.head_stride / 2);
   }
   if (attention->partials_box)
     mailbox_receive(attention->partials_box, truth(true), indices, 2 * count, pairs);
@@ -53,25 +53,25 @@ static Value gather(const Attention *attention, Value token, Value head, Value p
 void attention_merge(const Attention *attention, uint32_t threads, Value token, Value piece) {
   uint32_t lanes = smaller(smaller(threads / PIECE_PAIRS, MOST_LANES), round_up(attention->plan.splits, 4));
   Value thread = thread_index(attention->env->target, threads),
-        head = quot(piece, pieces_per_head(attention->env));
-  Value pair = mad(rem(piece, pieces_per_head(attention->env)), PIECE_PAIRS, rem(thread, PIECE_PAIRS));
-  Array meeting = advance(shared_array(F32X4, lanes * PIECE_PAIRS), thread);
+        head = quot(piece, pieces_per_head(&attention->shape));
+  Value pair = mad(rem(piece, pieces_per_head(&attention->shape)), PIECE_PAIRS, rem(thread, PIECE_PAIRS));
+  Array by_lane = advance(shared_array(F32X4, lanes * PIECE_PAIRS), thread);
   KIR_IF (lt(thread, lanes * PIECE_PAIRS)) {
     Value own = gather(attention, token, head, pair, quot(thread, PIECE_PAIRS), lanes);
-    store(meeting, 0, own);
+    store(by_lane, 0, own);
   }
   barrier();
   KIR_IF (lt(thread, PIECE_PAIRS)) {
     Value *parts = VALUES(lanes);
-    for (uint32_t lane = 0; lane < lanes; lane++) parts[lane] = load(meeting, lane * PIECE_PAIRS);
+    for (uint32_t lane = 0; lane < lanes; lane++) parts[lane] = load(by_lane, lane * PIECE_PAIRS);
     attention_store_joined(attention, token, head, pair, parts, lanes);
   }
 }
 
 Launch attention_merge_kernel(Arena *arena, const KernelSpec *spec) {
-  uint32_t pieces = attention_merge_pieces(spec->env);
+  uint32_t pieces = attention_merge_pieces(&spec->attention);
   kir_begin(arena, THREADS);
-  Attention attention = attention_of(spec, attention_plan(spec->env, spec->rows));
+  Attention attention = attention_of(spec, attention_plan(spec));
   attention.partials = spec->input;
   Value token = built_in(KIR_GROUP_Y, spec->rows);
   return_if(ge(token, attention.step.rows));

@@ -62,9 +62,9 @@ static void score(const Scalar *s, Value start, Value *scores) {
     }
   }
   for (uint32_t row = 0; row < s->own_rows; row++) {
-    Value visible =
-        le(add(start, s->position), query_row(&s->attention, &s->task, add(s->first_row, row)).position);
-    scores[row] = choose(visible, sum_of_parts(value_of(dots[row])), MASKED_SCORE);
+    Value last = query_row(&s->attention, &s->task, add(s->first_row, row)).position;
+    scores[row] =
+        attention_scores(&s->attention, sum_of_parts(value_of(dots[row])), add(start, s->position), last);
   }
 }
 
@@ -153,9 +153,9 @@ static void declare_state(Scalar *s) {
 }
 
 Launch attention_scalar_kernel(Arena *arena, const KernelSpec *spec) {
-  AttentionPlan plan = attention_plan(spec->env, spec->rows);
+  AttentionPlan plan = attention_plan(spec);
   kir_begin(arena, plan.threads);
-  Scalar s = {attention_of(spec, plan), .quads = spec->env->head_stride / 4,
+  Scalar s = {attention_of(spec, plan), .quads = spec->attention.head_stride / 4,
               .own_rows = plan.tile_rows * TEAM / plan.threads};
   s.task = attention_group_task(&s.attention);
   s.own_quads = divide_up(s.quads, TEAM);

@@ -4,20 +4,18 @@
 #include "compiler/kernels/attention.h"
 #include "compiler/kernels/fragment.h"
 
-enum { ROWS = 8, FRESH_KEY = ROWS, FRESH_VALUE, FRESH_ROWS };
-
 typedef struct {
   uint32_t subgroups;
-  uint32_t octets, steps;         // a subgroup's octets of positions; the block's steps of 16
+  uint32_t key_tiles, steps;      // a subgroup's tiles of eight positions; the block's steps of 16
   uint32_t chunks, slices, turns; // a head's chunks of 32 and slices of 16 elements; a subgroup's slices
   Value subgroup, g, t;
 } Shape;
 
 static Shape shape_of(const Attention *attention) {
-  uint32_t subgroups = attention->plan.threads / 32, stride = attention->env->head_stride;
+  uint32_t subgroups = attention->plan.threads / 32, stride = attention->shape.head_stride;
   Value lane = built_in(KIR_LANE, 32);
   return (Shape){.subgroups = subgroups,
-                 .octets = attention->plan.block / 8 / subgroups,
+                 .key_tiles = attention->plan.block / 8 / subgroups,
                  .steps = attention->plan.block / 16,
                  .chunks = stride / 32,
                  .slices = stride / 16,
@@ -27,8 +25,8 @@ static Shape shape_of(const Attention *attention) {
                  .t = rem(lane, 4)};
 }
 
-static Value octet_start(const Shape *shape, Value start, uint32_t octet) {
-  return add(start, mul(add(shape->subgroup, octet * shape->subgroups), 8));
+static Value key_tile_start(const Shape *shape, Value start, uint32_t tile) {
+  return add(start, mul(add(shape->subgroup, tile * shape->subgroups), 8));
 }
 
 // Each step of 16 positions gives a lane four of them.
@@ -41,11 +39,11 @@ static Value slice_of(const Shape *shape, uint32_t turn) {
 }
 
 static void fetch_block(const SplitAttention *split, const Shape *shape, Value start) {
-  for (uint32_t octet = 0; octet < shape->octets; octet++) {
+  for (uint32_t tile = 0; tile < shape->key_tiles; tile++) {
     Array keys =
-        key_array(split->attention, &split->task, U32X4, add(octet_start(shape, start, octet), shape->g));
+        key_array(split->attention, &split->task, U32X4, add(key_tile_start(shape, start, tile), shape->g));
     for (uint32_t chunk = 0; chunk < shape->chunks; chunk++)
-      set(split->keys[octet * shape->chunks + chunk], load(keys, add(shape->t, 4 * chunk)));
+      set(split->keys[tile * shape->chunks + chunk], load(keys, add(shape->t, 4 * chunk)));
   }
   for (uint32_t turn = 0; turn < shape->turns; turn++) {
     KIR_IF (lt(slice_of(shape, turn), shape->slices)) {
@@ -58,34 +56,14 @@ static void fetch_block(const SplitAttention *split, const Shape *shape, Value s
   }
 }
 
-SplitAttention split_attention_begin(const Attention *attention, AttentionTask task) {
+SplitAttention split_attention_begin(const Attention *attention, AttentionTask task,
+                                     const SplitAttention *other) {
   Shape shape = shape_of(attention);
-  uint32_t key_count = shape.octets * shape.chunks, value_count = shape.turns * 4 * shape.steps;
-  SplitAttention split = {attention, task, variables(key_count, filled(U32X4, 0))};
-  split.values = variables(value_count, value_of(0));
+  uint32_t key_count = shape.key_tiles * shape.chunks, value_count = shape.turns * 4 * shape.steps;
+  SplitAttention split = {attention, task, other ? other->keys : variables(key_count, filled(U32X4, 0))};
+  split.values = other ? other->values : variables(value_count, value_of(0));
   KIR_IF (task.active) fetch_block(&split, &shape, task.first);
   return split;
-}
-
-// In the resident kernel, this token's queries, key and value come by mailbox. Returns them as
-// f16x8 [FRESH_ROWS][head_stride / 8].
-static Array receive_fresh(const SplitAttention *split) {
-  const Attention *attention = split->attention;
-  const ModelConfig *model = attention->env->model;
-  uint32_t runs = attention->env->head_stride / 8, count = FRESH_ROWS * runs,
-           threads = attention->plan.threads;
-  Array fresh = shared_array(U32X4, count);
-  KIR_FOR (slot, thread_index(attention->env->target, threads), round_up(count, 32), threads) {
-    Value index = min(slot, count - 1), row = quot(index, runs), indices[4], pairs[4];
-    Value kv_head = mad(sub(row, FRESH_KEY), model->kv_heads, add(split->task.kv_head, model->heads));
-    Value head = choose(lt(row, ROWS), query_row(attention, &split->task, row).head, kv_head);
-    for (uint32_t i = 0; i < 4; i++) indices[i] = mad(mad(head, runs, rem(index, runs)), 4, i);
-    mailbox_receive(attention->inbox, truth(true), indices, 4, pairs);
-    for (uint32_t i = 0; i < 4; i++) pairs[i] = pack_halves(pairs[i]);
-    KIR_IF (lt(slot, count)) store(fresh, slot, vector(4, pairs));
-  }
-  barrier();
-  return fresh;
 }
 
 typedef struct {
@@ -93,37 +71,36 @@ typedef struct {
   Shape shape;
   const Target *target;
   QueryRow row;
-  Array queries; // this lane's row
-  Array fresh;   // in the resident kernel
-  Array maxima;  // f32 [subgroup][row]
-  Array weights; // f16x2 [row][weight_stride]
-  uint32_t weight_stride;
+  Array queries;                  // this lane's row
+  Array fresh;                    // in the resident kernel
+  Array maxima;                   // f32 [subgroup][row]
+  Array weights;                  // f16x2 [row][position / 2], with padding against bank conflicts
   Variable maximum, total, *sums; // f32x4 sums for each turn
 } Run;
 
 // Another workgroup is still writing this token's row of the cache, so the resident kernel must not trust it.
 static Value unless_fresh(const Run *run, Value position, Variable cached, Value fresh) {
-  if (!run->split->attention->inbox) return value_of(cached);
+  if (!run->fresh.memory) return value_of(cached);
   return choose(lt(position, run->split->attention->step.position), cached, fresh);
 }
 
 static Value fresh_run(const Run *run, uint32_t row, Value index) {
-  return run->fresh.memory ? load(run->fresh, add(index, row * run->shape.chunks * 4)) : filled(U32X4, 0);
+  return run->fresh.memory ? load(at(run->fresh, row), index) : filled(U32X4, 0);
 }
 
 static Value upper_half(const Run *run, Value first, Value second) {
   return fragment_a(run->target, vec4(first, second, 0, 0));
 }
 
-// Row g's scores for positions 2t and 2t + 1 of an octet.
-static Value score(const Run *run, Value start, uint32_t octet) {
+// Row g's scores for positions 2t and 2t + 1 of a key tile.
+static Value score(const Run *run, Value start, uint32_t tile) {
   const Shape *shape = &run->shape;
-  Value first = octet_start(shape, start, octet);
+  Value first = key_tile_start(shape, start, tile);
   Value zeros = fragment_sum(run->target, filled(F32X4, 0)), halves[2] = {zeros, zeros};
   for (uint32_t chunk = 0; chunk < shape->chunks; chunk++) {
     Value index = add(shape->t, 4 * chunk), query = load(run->queries, index);
-    Value key = unless_fresh(run, add(first, shape->g), run->split->keys[octet * shape->chunks + chunk],
-                             fresh_run(run, FRESH_KEY, index));
+    Value key = unless_fresh(run, add(first, shape->g), run->split->keys[tile * shape->chunks + chunk],
+                             fresh_run(run, SPLIT_FRESH_KEY, index));
     for (uint32_t step = 0; step < 2; step++)
       halves[step] =
           fragment_multiply(run->target, upper_half(run, part(query, 2 * step), part(query, 2 * step + 1)),
@@ -131,30 +108,28 @@ static Value score(const Run *run, Value start, uint32_t octet) {
   }
   Value scores = add(fragment_values(halves[0]), fragment_values(halves[1]));
   Value even = mad(shape->t, 2, first);
-  return choose(le(vec2(even, add(even, 1)), run->row.position), vec2(part(scores, 0), part(scores, 1)),
-                MASKED_SCORE);
+  return attention_scores(run->split->attention, vec2(part(scores, 0), part(scores, 1)),
+                          vec2(even, add(even, 1)), run->row.position);
 }
 
 // Leaves the block's weights in workgroup memory, and returns the factor for what has been summed so far.
 static Value update_softmax(const Run *run, Value start) {
   const Shape *shape = &run->shape;
-  Value *scores = VALUES(shape->octets), own = value_of(MASKED_SCORE);
-  for (uint32_t octet = 0; octet < shape->octets; octet++) {
-    scores[octet] = score(run, start, octet);
-    own = max(own, max(part(scores[octet], 0), part(scores[octet], 1)));
+  Value *scores = VALUES(shape->key_tiles), own = value_of(MASKED_SCORE);
+  for (uint32_t tile = 0; tile < shape->key_tiles; tile++) {
+    scores[tile] = score(run, start, tile);
+    own = max(own, max(part(scores[tile], 0), part(scores[tile], 1)));
   }
   own = lanes_reduce(KIR_MAX, 4, own);
-  KIR_IF (eq(shape->t, 0)) store(run->maxima, mad(shape->subgroup, ROWS, shape->g), own);
+  KIR_IF (eq(shape->t, 0)) store(at(run->maxima, shape->subgroup), shape->g, own);
   barrier();
   Value maximum = value_of(run->maximum);
-  for (uint32_t i = 0; i < shape->subgroups; i++)
-    maximum = max(maximum, load(run->maxima, add(shape->g, i * ROWS)));
+  for (uint32_t i = 0; i < shape->subgroups; i++) maximum = max(maximum, load(at(run->maxima, i), shape->g));
   Value shrink = exp2_of(sub(run->maximum, maximum));
   set(run->maximum, maximum);
-  for (uint32_t octet = 0; octet < shape->octets; octet++) {
-    Value pair = add(quot(octet_start(shape, value_of(0), octet), 2), shape->t);
-    store(run->weights, mad(shape->g, run->weight_stride, pair),
-          pack_halves(exp2_of(sub(scores[octet], maximum))));
+  for (uint32_t tile = 0; tile < shape->key_tiles; tile++) {
+    Value pair = add(quot(key_tile_start(shape, value_of(0), tile), 2), shape->t);
+    store(at(run->weights, shape->g), pair, pack_halves(exp2_of(sub(scores[tile], maximum))));
   }
   barrier();
   return shrink;
@@ -162,14 +137,15 @@ static Value update_softmax(const Run *run, Value start) {
 
 static void sum_values(const Run *run, Value start, uint32_t turn, Value shrink) {
   const Shape *shape = &run->shape;
-  Value pair = mad(slice_of(shape, turn), 8, shape->g), words = fresh_run(run, FRESH_VALUE, quot(pair, 4));
+  Value pair = mad(slice_of(shape, turn), 8, shape->g),
+        words = fresh_run(run, SPLIT_FRESH_VALUE, quot(pair, 4));
   Value fresh = part(words, 0);
   for (uint32_t i = 1; i < 4; i++) fresh = choose(eq(rem(pair, 4), i), part(words, i), fresh);
 
   // The third product has ones for values, and so gives the softmax's total.
   Value zeros = fragment_sum(run->target, filled(F32X4, 0)), products[3] = {zeros, zeros, zeros};
   Value ones = fragment_b(run->target, filled(U32X2, 0x3c003c00));
-  Array weights = advance(run->weights, mad(shape->g, run->weight_stride, shape->t));
+  Array weights = advance(at(run->weights, shape->g), shape->t);
   for (uint32_t step = 0; step < shape->steps; step++) {
     Value left = upper_half(run, load(weights, 8 * step), load(weights, 8 * step + 4)), values[4];
     for (uint32_t i = 0; i < 4; i++)
@@ -184,17 +160,15 @@ static void sum_values(const Run *run, Value start, uint32_t turn, Value shrink)
   if (turn == 0) set(run->total, mad(run->total, shrink, part(products[2], 0)));
 }
 
-static void attend(const SplitAttention *split) {
+void split_attention_finish(const SplitAttention *split, Array fresh) {
   const Attention *attention = split->attention;
-  Run run = {split, shape_of(attention), attention->env->target,
-             .weight_stride = attention->plan.block / 2 + 4};
+  Run run = {split, shape_of(attention), attention->env->target, .fresh = fresh};
   const Shape *shape = &run.shape;
   run.row = query_row(attention, &split->task, shape->g);
-  run.maxima = shared_array(F32, shape->subgroups * ROWS);
-  run.weights = shared_array(U32, ROWS * run.weight_stride);
-  if (attention->inbox) run.fresh = receive_fresh(split);
-  run.queries = attention->inbox ? advance(run.fresh, mul(shape->g, shape->chunks * 4))
-                                 : query_array(attention, U32X4, &run.row);
+  run.maxima = shared_array(F32, shape->subgroups, SPLIT_ROWS);
+  run.weights = shared_array(U32, SPLIT_ROWS, attention->plan.block / 2 + 4);
+  uint32_t group = attention->shape.heads / attention->shape.kv_heads;
+  run.queries = fresh.memory ? at(fresh, min(shape->g, group - 1)) : query_array(attention, U32X4, &run.row);
   run.maximum = variable(LEAST_MAXIMUM);
   run.total = variable(0.0);
   run.sums = variables(shape->turns, filled(F32X4, 0));
@@ -216,15 +190,11 @@ static void attend(const SplitAttention *split) {
   }
 }
 
-void split_attention_finish(const SplitAttention *split) {
-  KIR_IF (split->task.active) attend(split);
-}
-
 Launch attention_split_kernel(Arena *arena, const KernelSpec *spec) {
-  AttentionPlan plan = attention_plan(spec->env, spec->rows);
+  AttentionPlan plan = attention_plan(spec);
   kir_begin(arena, plan.threads);
   Attention attention = attention_of(spec, plan);
-  SplitAttention split = split_attention_begin(&attention, attention_group_task(&attention));
-  split_attention_finish(&split);
+  SplitAttention split = split_attention_begin(&attention, attention_group_task(&attention), NULL);
+  KIR_IF (split.task.active) split_attention_finish(&split, (Array){0});
   return attention_launch(&attention);
 }

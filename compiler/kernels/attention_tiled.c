@@ -13,37 +13,38 @@ typedef struct {
   uint32_t height, quads, own_rows, own_quads;
   uint32_t value_positions; // in a slice
   Value thread, x, y;
-  Array factors; // [quad of the slice][row, then position]
-  Array meeting; // [four of an invocation's rows][x][y]
-  Array weights; // [x][row]
-  Array values;  // [position, in the order of the weights][quad]
+  Array factors;  // [quad of the slice][row, then position]
+  Array partials; // [four of an invocation's rows][x][y]
+  Array weights;  // [x][row]
+  Array values;   // [position, in the order of the weights][quad]
   Variable *maxima, *totals, *sums;
   Variable *next_queries, *next_keys, *next_values; // loaded a slice ahead
 } Tiled;
 
 static uint32_t factor_stride(const AttentionPlan *plan) { return plan->tile_rows + BLOCK + 1; }
 
-static uint32_t meeting_vectors(const AttentionPlan *plan) {
+static uint32_t partials_vectors(const AttentionPlan *plan) {
   return divide_up(plan->tile_rows * WIDTH / plan->threads, 4) * plan->threads;
 }
 
-static uint32_t shared_vectors(const KernelEnv *env, const AttentionPlan *plan, uint32_t value_positions) {
-  return larger(SLICE_QUADS * factor_stride(plan) + meeting_vectors(plan),
-                WIDTH * plan->tile_rows + value_positions * env->head_stride / 4);
+static uint32_t shared_vectors(uint32_t head_stride, const AttentionPlan *plan, uint32_t value_positions) {
+  return larger(SLICE_QUADS * factor_stride(plan) + partials_vectors(plan),
+                WIDTH * plan->tile_rows + value_positions * head_stride / 4);
 }
 
 // WGSL needs one more vector, to show that the loop over blocks is uniform.
-static bool fits(const KernelEnv *env, const AttentionPlan *plan, uint32_t value_positions) {
-  return (shared_vectors(env, plan, value_positions) + env->target->webgpu) * 16 <=
-         env->target->shared_kib * 1024;
+static bool fits(const Target *target, uint32_t head_stride, const AttentionPlan *plan,
+                 uint32_t value_positions) {
+  return (shared_vectors(head_stride, plan, value_positions) + target->webgpu) * 16 <=
+         target->shared_kib * 1024;
 }
 
-AttentionPlan attention_tiled_plan(const KernelEnv *env) {
-  uint32_t threads = env->target->flash_threads, height = threads / WIDTH;
-  AttentionPlan plan = {attention_tiled_kernel, threads, larger(env->target->flash_rows, height), BLOCK};
-  while (
-      plan.tile_rows > height &&
-      (plan.tile_rows / height * divide_up(env->head_stride / 4, WIDTH) > MOST_SUMS || !fits(env, &plan, 4)))
+AttentionPlan attention_tiled_plan(const KernelSpec *spec) {
+  const Target *target = spec->env->target;
+  uint32_t stride = spec->attention.head_stride, threads = target->flash_threads, height = threads / WIDTH;
+  AttentionPlan plan = {attention_tiled_kernel, threads, larger(target->flash_rows, height), BLOCK};
+  while (plan.tile_rows > height && (plan.tile_rows / height * divide_up(stride / 4, WIDTH) > MOST_SUMS ||
+                                     !fits(target, stride, &plan, 4)))
     plan.tile_rows /= 2;
   return plan;
 }
@@ -118,7 +119,7 @@ static void score(const Tiled *t, Value start, Value *scores) {
   Value positions = add(add(start, t->x), vec4(0, WIDTH, 2 * WIDTH, 3 * WIDTH));
   for (uint32_t row = 0; row < t->own_rows; row++) {
     QueryRow query = query_row(&t->attention, &t->task, own_row(t, row));
-    scores[row] = choose(le(positions, query.position), dots[row], MASKED_SCORE);
+    scores[row] = attention_scores(&t->attention, value_of(dots[row]), positions, query.position);
   }
 }
 
@@ -129,13 +130,13 @@ static void reduce_rows(const Tiled *t, KirOp op, Value *numbers) {
   for (uint32_t first = 0; first < t->own_rows; first += 4) {
     Value four[4];
     for (uint32_t i = 0; i < 4; i++) four[i] = numbers[smaller(first + i, t->own_rows - 1)];
-    store(at(t->meeting, first / 4, t->x), t->y, vector(4, four));
+    store(at(t->partials, first / 4, t->x), t->y, vector(4, four));
   }
   barrier();
   for (uint32_t first = 0; first < t->own_rows; first += 4) {
-    Value four = load(at(t->meeting, first / 4, 0), t->y);
+    Value four = load(at(t->partials, first / 4, 0), t->y);
     for (uint32_t x = 1; x < WIDTH; x++)
-      four = kir_binary(op, four, load(at(t->meeting, first / 4, x), t->y));
+      four = kir_binary(op, four, load(at(t->partials, first / 4, x), t->y));
     for (uint32_t i = 0; i < 4 && first + i < t->own_rows; i++) numbers[first + i] = part(four, i);
   }
 }
@@ -219,10 +220,11 @@ static void finish(const Tiled *t) {
 static void declare_memory(Tiled *t) {
   const AttentionPlan *plan = &t->attention.plan;
   t->value_positions = 16;
-  while (t->value_positions > 4 && !fits(t->attention.env, plan, t->value_positions)) t->value_positions /= 2;
-  Array memory = shared_array(F32X4, shared_vectors(t->attention.env, plan, t->value_positions));
+  while (t->value_positions > 4 && !fits(t->attention.env->target, 4 * t->quads, plan, t->value_positions))
+    t->value_positions /= 2;
+  Array memory = shared_array(F32X4, shared_vectors(4 * t->quads, plan, t->value_positions));
   t->factors = rows_of(memory, factor_stride(plan));
-  t->meeting = rows_of(advance(memory, SLICE_QUADS * factor_stride(plan)), WIDTH, t->height);
+  t->partials = rows_of(advance(memory, SLICE_QUADS * factor_stride(plan)), WIDTH, t->height);
   t->weights = rows_of(memory, plan->tile_rows);
   t->values = rows_of(advance(memory, WIDTH * plan->tile_rows), t->quads);
 }
@@ -242,9 +244,10 @@ static void start_loads(Tiled *t) {
 }
 
 Launch attention_tiled_kernel(Arena *arena, const KernelSpec *spec) {
-  AttentionPlan plan = attention_plan(spec->env, spec->rows);
+  AttentionPlan plan = attention_plan(spec);
   kir_begin(arena, plan.threads);
-  Tiled t = {attention_of(spec, plan), .height = plan.threads / WIDTH, .quads = spec->env->head_stride / 4};
+  Tiled t = {attention_of(spec, plan), .height = plan.threads / WIDTH,
+             .quads = spec->attention.head_stride / 4};
   t.task = attention_group_task(&t.attention);
   t.own_rows = plan.tile_rows / t.height;
   t.own_quads = divide_up(t.quads, WIDTH);

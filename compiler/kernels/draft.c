@@ -1,6 +1,7 @@
 #include "compiler/kernels/draft.h"
 
-#include "compiler/kernels/projection.h"
+#include "compiler/kernels/activation.h"
+#include "compiler/kernels/rows.h"
 #include "compiler/kernels/sampler.h"
 #include "runtime/embedded/core/pack_variant.h"
 
@@ -8,17 +9,16 @@ enum { THREADS = 128 };
 
 Launch tap_kernel(Arena *arena, const KernelSpec *spec) {
   const KernelEnv *env = spec->env;
-  uint32_t pairs = env->model->hidden_size / 2, groups = divide_up(pairs, THREADS);
+  uint32_t pairs = env->activations[spec->activation].layout.width / 2, groups = divide_up(pairs, THREADS);
   kir_begin(arena, THREADS);
-  Value row = built_in(KIR_GROUP_Y, 0),
+  Value token = built_in(KIR_GROUP_Y, 0),
         pair = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
-  return_if(either(ge(row, control_word(CONTROL_ROWS)), ge(pair, pairs)));
-  Value values =
-      load(work_array(KIR_READ_ONLY, F32X2, env->residual), mad(row, env->hidden_stride / 2, pair));
-  uint32_t tiles = divide_up(env->draft->tap_count * env->model->hidden_size, TILE_COLUMNS);
+  return_if(either(ge(token, control_word(CONTROL_ROWS)), ge(pair, pairs)));
+  Value values = activation_load(env, spec->activation, KIR_READ_ONLY, 2, token, mul(pair, 2));
+  uint32_t tiles = divide_up(env->draft->tap_count * 2 * pairs, TILE_COLUMNS);
   store(work_array(KIR_READ_WRITE, U32, spec->output),
-        operand_word_index(tiles, row, mad(parameter(PARAMETER_PLANE), pairs, pair)),
-        pack_halves(max(min(mul(values, 1 / TAP_SCALE), 65504.0), -65504.0)));
+        operand_word_index(tiles, token, mad(parameter(PARAMETER_NUMBER), pairs, pair)),
+        pack_halves(max(min(mul(values, 1 / env->draft->tap_scale), 65504.0), -65504.0)));
   return (Launch){kir_end(), {groups, spec->rows, 1}};
 }
 
@@ -28,7 +28,7 @@ static Value room_in_context(void) {
 }
 
 Launch draft_block_kernel(Arena *arena, const KernelSpec *spec) {
-  const DraftConfig *draft = spec->env->draft;
+  const DraftShape *draft = spec->env->draft;
   kir_begin(arena, THREADS);
   KIR_IF (eq(built_in(KIR_THREAD, THREADS), 0)) {
     store(control_words(), (uint32_t)CONTROL_ROWS, min(room_in_context(), draft->block_size));
@@ -38,48 +38,23 @@ Launch draft_block_kernel(Arena *arena, const KernelSpec *spec) {
   return (Launch){kir_end(), {1, 1, 1}};
 }
 
-// The stage's constants are the last norm's gains, the confidence head's weights, and its bias.
-static Array constants_from(uint32_t first) {
-  return advance(buffer_array(BINDING_CONSTANTS, KIR_READ_ONLY, F32, 0),
-                 mad(parameter(PARAMETER_NORM), 4, first));
-}
-
-// Writes the token's row of the table as an operand. Returns this invocation's share of its confidence.
+// Returns this invocation's part of the Markov head's share of the confidence.
 static Value look_up(const KernelSpec *spec, Value thread, Value token) {
   const KernelEnv *env = spec->env;
   Projection table = projection_of(spec);
-  Array weights = constants_from(env->hidden_stride + env->model->hidden_size);
-  Variable share = variable(0.0);
-  KIR_FOR (index, thread, spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, THREADS) {
-    Value quads[4];
-    projection_load_row(&table, quot(token, STRIP_ROWS), token, index, env->draft->markov_rank, quads);
-    for (uint32_t run = 0; run < 2; run++)
-      store(work_array(KIR_READ_WRITE, U32X4, spec->output),
-            operand_index(spec->matrix.tiles, value_of(0), mad(index, 2, run)),
-            pack_run(quads[2 * run], quads[2 * run + 1]));
-    for (uint32_t i = 0; draft_cuts_off(env->draft) && i < UNIT_COLUMNS; i++) {
-      Value weight = load(weights, min(mad(index, UNIT_COLUMNS, i), env->draft->markov_rank - 1));
-      set(share, mad(part(quads[i / 4], i % 4), weight, share));
-    }
+  Variable share = variable(filled(F32X4, 0));
+  KIR_FOR (unit, thread, spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, THREADS) {
+    gather_unit(&table, value_of(0), token, unit);
+    for (uint32_t i = 0; env->draft->confidence_threshold && i < UNIT_COLUMNS; i += 4)
+      set(share, add(share, activation_load(env, env->draft->markov_share, KIR_READ_WRITE, 4, value_of(0),
+                                            mad(unit, UNIT_COLUMNS, i))));
   }
-  return value_of(share);
+  return sum_of_parts(value_of(share));
 }
 
-static Value confidence(const KernelEnv *env, Value thread, Value row, Value markov_share) {
-  uint32_t hidden = env->model->hidden_size;
-  Array state = advance(work_array(KIR_READ_ONLY, F32, env->residual), mul(row, env->hidden_stride));
-  Array gains = constants_from(0), weights = constants_from(env->hidden_stride);
-  Variable squares = variable(0.0);
-  Variable products = variable(0.0);
-  KIR_FOR (column, thread, hidden, THREADS) {
-    Value x = load(state, column);
-    set(squares, mad(x, x, squares));
-    set(products, mad(mul(x, load(gains, column)), load(weights, column), products));
-  }
-  Value scale = inverse_rms(env, group_reduce(env->target, THREADS, KIR_ADD, value_of(squares)));
-  Value logit = add(group_reduce(env->target, THREADS, KIR_ADD, mad(products, scale, markov_share)),
-                    load(weights, hidden + env->draft->markov_rank));
-  return quot(1.0, add(exp2_of(min(mul(logit, -LOG2_E), 100.0)), 1.0));
+static Value confidence(const KernelEnv *env, Value row, Value markov_share) {
+  Value block_share = activation_load(env, env->draft->block_share, KIR_READ_ONLY, 4, row, value_of(0));
+  return sigmoid_of(add(group_reduce(env->target, THREADS, KIR_ADD, markov_share), part(block_share, 0)));
 }
 
 static void report_draft(const KernelEnv *env, Value number, Value token, Value is_sure) {
@@ -100,14 +75,14 @@ static void report_draft(const KernelEnv *env, Value number, Value token, Value 
 Launch draft_choice_kernel(Arena *arena, const KernelSpec *spec) {
   const KernelEnv *env = spec->env;
   kir_begin(arena, THREADS);
-  Value thread = thread_index(env->target, THREADS), number = parameter(PARAMETER_PLANE);
+  Value thread = thread_index(env->target, THREADS), number = parameter(PARAMETER_NUMBER);
   Value best =
       best_candidate(env, THREADS, candidates_at(env, KIR_READ_ONLY, spec->input, value_of(0))).token;
   Value token = choose(eq(number, 0), load(work_array(KIR_READ_WRITE, U32, env->tokens), 0),
-                       min(best, env->model->vocab_size - 1));
+                       min(best, env->vocabulary - 1));
   Value share = look_up(spec, thread, token), is_sure = truth(true);
-  if (draft_cuts_off(env->draft))
-    is_sure = ge(confidence(env, thread, number, share), env->draft->confidence_threshold);
+  if (env->draft->confidence_threshold)
+    is_sure = ge(confidence(env, number, share), env->draft->confidence_threshold);
   KIR_IF (eq(thread, 0)) report_draft(env, number, token, is_sure);
   return (Launch){kir_end(), {1, 1, 1}};
 }

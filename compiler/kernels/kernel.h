@@ -2,15 +2,15 @@
 #pragma once
 
 #include "compiler/base/numbers.h"
-#include "compiler/graph/stages.h"
+#include "compiler/graph/formula.h"
+#include "compiler/kernels/collective.h"
+#include "compiler/kernels/operand.h"
 #include "compiler/quant/decode.h"
-#include "compiler/recipe/draft_config.h"
-#include "compiler/targets/target.h"
 
 enum {
   BINDING_WORK,
   BINDING_STATE,
-  BINDING_CONSTANTS, // the RoPE table, then each stage's gains and biases
+  BINDING_CONSTANTS, // each stage's gains, biases and the like, in f32
   BINDING_WEIGHTS,
   BINDING_COUNT,
   BINDING_REPORT = BINDING_STATE, // in kernels that bind nothing after it
@@ -19,10 +19,10 @@ enum {
 // What differs between layers, so that they share kernels. Offsets count 16-byte steps.
 enum {
   PARAMETER_MATRIX,
-  PARAMETER_NORM,
-  PARAMETER_PLANE,
-  PARAMETER_LAYERS,
-  PARAMETER_MODE = PARAMETER_LAYERS
+  PARAMETER_CONSTANTS,
+  PARAMETER_STATE,
+  PARAMETER_MODE,                    // a kernel's own
+  PARAMETER_NUMBER = PARAMETER_STATE // in kernels with no state: of a draft, or of a tap
 };
 
 #define LOG2_E 1.4426950408889634
@@ -48,7 +48,6 @@ typedef enum {
 } ControlWord;
 
 enum {
-
   MATVEC_ROWS = 8,      // programs of up to this many rows read each weight once, for all rows
   ROW_TILE_LIMIT = 256, // activations have room for whole tiles of up to this many rows
 };
@@ -63,44 +62,56 @@ enum {
 
 typedef struct {
   const Target *target;
-  const ModelConfig *model;
-  const DraftConfig *draft; // the pack's drafter, or NULL
-  bool sees_whole_block;    // attention has no causal mask among a program's rows
-
-  uint32_t context;
-  uint32_t hidden_stride, head_stride; // padded lengths
+  const struct DraftShape *draft; // the pack's drafter, or NULL
+  uint32_t vocabulary, context;
+  const Activation *activations;
   // Byte offsets in the work buffer.
-  uint32_t tokens, counts, bias, banned, draft_banned, logits, residual, attended, mailboxes;
+  const uint32_t *offsets; // by activation
+  uint32_t tokens, counts, bias, banned, draft_banned, logits;
 } KernelEnv;
 
 // The strips of a matrix that one dispatch covers. PARAMETER_MATRIX locates `first_strip`.
 typedef struct {
   const WeightFormat *format;
-  StageKind kind;
   uint32_t first_strip, strips, tiles;
-  bool has_bias; // it follows the norm's gains
+  bool is_head; // it has a row for each token of the vocabulary
 } MatrixShape;
 
-enum { LAYER_QKV, LAYER_OUTPUT, LAYER_GATED, LAYER_DOWN, LAYER_MATRICES };
-
-// A layer, for the resident kernel. Offsets are from the layer's first matrix and norm, in 16-byte steps.
+// A ring has `ring_rows` rows, and starts at PARAMETER_STATE. A log has a row for each position of the
+// session's context, and starts at `base` + PARAMETER_STATE * that context.
 typedef struct {
-  MatrixShape matrices[LAYER_MATRICES];
-  uint32_t matrix_offsets[LAYER_MATRICES], norm_offsets[LAYER_MATRICES];
-  uint32_t matrix_stride, norm_stride;
-} LayerShape;
+  uint32_t row_bytes, ring_rows, base;
+} StateShape;
+
+typedef struct {
+  uint32_t heads, kv_heads, head_size, head_stride;
+  uint32_t window; // 0 for none
+  uint32_t sees_whole_block;
+  float cap, late_scale; // as in AttentionScores
+} AttentionShape;
+
+// Many tokens could overwrite rows of a ring that the first of them still have to read, so their row work
+// runs once without the ring's stores, and once with only those.
+typedef enum { STORES_ALL, STORES_BUT_HISTORY, STORES_ONLY_HISTORY } Stores;
 
 // Equal specs give equal kernels.
 typedef struct {
   const KernelEnv *env;
-  const LayerShape *layer;
-  MatrixShape matrix;
-  uint32_t rows;          // the most that the program handles
+  uint32_t rows;          // the most tokens that the program handles
   uint32_t input, output; // byte offsets in the work buffer
-  bool from_last_row;     // the one input row is the last live row of a prefill
+  MatrixShape matrix;
+  const Formula *formula; // row work, or an epilogue
+  const Formula *norm;    // a prologue that the product does itself, or NULL
+  Stores stores;
+  StateShape state;
+  AttentionShape attention;
+  uint32_t activation, size;             // for the few kernels that copy or clear
+  const struct ResidentSchedule *layers; // of the resident kernel
 } KernelSpec;
 
-bool same_layer_shape(const LayerShape *a, const LayerShape *b);
+bool same_matrix_shape(const MatrixShape *a, const MatrixShape *b);
+bool same_state_shape(StateShape a, StateShape b);
+bool same_attention_shape(const AttentionShape *a, const AttentionShape *b);
 bool same_spec(const KernelSpec *a, const KernelSpec *b);
 
 typedef struct {
@@ -110,43 +121,25 @@ typedef struct {
 
 typedef Launch KernelBuilder(Arena *arena, const KernelSpec *spec);
 
-// The control words that most kernels read.
+// The tokens of one run of a program.
 typedef struct {
-  Value position, rows, context;
+  Value position; // of the first
+  Value rows, context;
 } Step;
 
+// A kernel for one token takes the last, which lets it finish what a prefill began.
 Step step_load(uint32_t most_rows);
+
+static inline Value step_position(Step step, Value token) { return add(step.position, token); }
+
 Value control_word(ControlWord word);
 Array control_words(void); // for a kernel that writes them
 Array work_array(KirAccess access, KirType element, uint32_t byte_offset);
 
-// The invocation's index in its workgroup. With subgroups, each subgroup has consecutive indices.
-Value thread_index(const Target *target, uint32_t threads);
+typedef struct {
+  StateShape shape;
+  Value start; // as PARAMETER_STATE gives it
+} StateAddress;
 
-// Combines a scalar over the workgroup, with KIR_ADD, KIR_MIN or KIR_MAX. Every invocation gets the result.
-Value group_reduce(const Target *target, uint32_t threads, KirOp op, Value value);
-
-// Combines a value over each `width` neighbouring lanes of a subgroup, all of which must take part.
-Value lanes_reduce(KirOp op, uint32_t width, Value value);
-
-// A variable for words that are loaded one turn of a loop before their use. If its every value came straight
-// from a load, drivers would merge those loads at the top of the loop, where they would no longer be early.
-Variable prefetch_variable(Value first_words);
-
-// A zero that is not known until `value` is, which holds back any address that it is added to.
-Value zero_after(Value value);
-
-Value sum_of_parts(Value vector);
-
-// What RMS norm multiplies a row by.
-Value inverse_rms(const KernelEnv *env, Value sum_of_squares);
-
-// Operands are the f16 inputs of matrix products. They are stored in tiles of 8 rows by 64 columns, in the
-// order in which a subgroup loads them. This is the u32x4 index of columns 8 * `run` to 8 * `run` + 7.
-Value operand_index(uint32_t tiles, Value row, Value run);
-Value operand_word_index(uint32_t tiles, Value row, Value pair);
-
-// Between f32x4 and words of f16 pairs. `half` picks the first or second two of the words.
-Value unpack_run(Value words, uint32_t half);
-Value pack_quad(Value quad);
-Value pack_run(Value low_quad, Value high_quad);
+// Every address in a state comes from here.
+Array state_row(StateAddress state, KirAccess access, KirType element, Step step, Value position);

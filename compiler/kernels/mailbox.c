@@ -8,8 +8,8 @@ uint32_t mailbox_bytes(uint32_t pairs) { return round_up(pairs, RUN) * 8; }
 
 // Atomics are one word wide. Runs of first halves alternate with runs of second halves, to keep them dense.
 static Array words_of(const Mailbox *box, Value index) {
-  return advance(work_array(KIR_READ_WRITE, U32, box->offset),
-                 mad(quot(index, RUN), 2 * RUN, rem(index, RUN)));
+  return advance(work_array(KIR_READ_WRITE, U32, box->region),
+                 calc(box->start + index / RUN * 2 * RUN + index % RUN, box->start, index, RUN));
 }
 
 void mailbox_send(const Mailbox *box, Value index, Value pair) {
@@ -18,9 +18,13 @@ void mailbox_send(const Mailbox *box, Value index, Value pair) {
     relaxed_store(words, half * RUN, bit_or(bit_and(bitcast(U32, part(pair, half)), ~0U << 8), box->tag));
 }
 
-void mailbox_send_quad(const Mailbox *box, Value index, Value quad) {
-  for (uint32_t i = 0; i < 2; i++)
-    mailbox_send(box, mad(index, 2, i), vec2(part(quad, 2 * i), part(quad, 2 * i + 1)));
+Launch mailbox_clear_kernel(Arena *arena, const KernelSpec *spec) {
+  enum { THREADS = 256 };
+  uint32_t count = spec->size / 16, groups = divide_up(count, THREADS);
+  kir_begin(arena, THREADS);
+  Value index = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
+  KIR_IF (lt(index, count)) store(work_array(KIR_READ_WRITE, U32X4, spec->output), index, 0);
+  return (Launch){kir_end(), {groups, 1, 1}};
 }
 
 void mailbox_receive(const Mailbox *box, Value needed, const Value *indices, uint32_t count, Value *pairs) {

@@ -15,7 +15,6 @@ static Matvec matvec_of_rows(const Projection *projection, uint32_t rows, uint32
   matvec.lane = rem(matvec.thread, team_size);
   matvec.first_strip = mul(quot(group, parts), strips);
   matvec.first_pair = mul(rem(group, parts), height / 2);
-  matvec.first_row = value_of(0);
   return matvec;
 }
 
@@ -43,24 +42,24 @@ Unit matvec_load(const Matvec *matvec, uint32_t strip, Value turn) {
                          mad(matvec->first_pair, 4, matvec->lane));
 }
 
-// Where the teams' results meet. Without shuffles, each of a team's four columns of lanes has its own slot.
+// The teams' partial sums. Without shuffles, each of a team's four columns of lanes has its own slot.
 typedef struct {
   uint32_t slots;
   Array sums;    // f32x2 [slot][row][strip][height / 2]
   Array squares; // f32 [slot][row]
-} Meeting;
+} Partials;
 
-static uint32_t meeting_slots(const Target *target, uint32_t teams) {
+static uint32_t partial_slots(const Target *target, uint32_t teams) {
   return teams * (target->subgroup_size ? 1 : 4);
 }
 
-static void store_pair(const Matvec *matvec, const Meeting *meeting, Value slot, Value row, uint32_t strip,
+static void store_pair(const Matvec *matvec, const Partials *partials, Value slot, Value row, uint32_t strip,
                        Value pair) {
   Value index = mad(mad(slot, matvec->rows, row), matvec->strips, strip);
-  store(meeting->sums, mad(index, matvec->height / 2, quot(matvec->lane, 4)), pair);
+  store(partials->sums, mad(index, matvec->height / 2, quot(matvec->lane, 4)), pair);
 }
 
-static void deposit_scalars(const Matvec *matvec, const Meeting *meeting) {
+static void deposit_scalars(const Matvec *matvec, const Partials *partials) {
   bool shuffles = target_of(matvec)->subgroup_size;
   Value column = rem(matvec->lane, 4), slot = shuffles ? matvec->team : mad(matvec->team, 4, column);
   Value writes = shuffles ? eq(column, 0) : truth(true);
@@ -72,17 +71,18 @@ static void deposit_scalars(const Matvec *matvec, const Meeting *meeting) {
     }
     KIR_IF (writes) {
       for (uint32_t strip = 0; strip < matvec->strips; strip++)
-        store_pair(matvec, meeting, slot, value_of(row), strip, pairs[strip]);
+        store_pair(matvec, partials, slot, value_of(row), strip, pairs[strip]);
     }
   }
-  if (!projection_has_norm(matvec->projection)) return;
+  if (!matvec->projection->norm) return;
   Value squares = lanes_reduce(KIR_ADD, shuffles ? 4 : 1, value_of(matvec->squares)),
         row = quot(matvec->lane, 4);
-  KIR_IF (both(writes, lt(row, matvec->rows))) store(meeting->squares, mad(slot, matvec->rows, row), squares);
+  KIR_IF (both(writes, lt(row, matvec->rows)))
+    store(partials->squares, mad(slot, matvec->rows, row), squares);
 }
 
 // One row is spread over a fragment's eight columns, which have to be added up. Eight rows are a column each.
-static void deposit_fragments(const Matvec *matvec, const Meeting *meeting) {
+static void deposit_fragments(const Matvec *matvec, const Partials *partials) {
   Value column = rem(matvec->lane, 4), *pairs = VALUES(2 * matvec->strips);
   for (uint32_t strip = 0; strip < matvec->strips; strip++) {
     Value sums = value_of(matvec->sums[strip]), *both_rows = &pairs[2 * strip];
@@ -93,13 +93,13 @@ static void deposit_fragments(const Matvec *matvec, const Meeting *meeting) {
     Value row = mad(column, 2, i);
     KIR_IF (lt(row, matvec->rows)) {
       for (uint32_t strip = 0; strip < matvec->strips; strip++)
-        store_pair(matvec, meeting, matvec->team, row, strip, pairs[2 * strip + i]);
+        store_pair(matvec, partials, matvec->team, row, strip, pairs[2 * strip + i]);
     }
   }
   Value row = quot(matvec->lane, 4);
-  if (projection_has_norm(matvec->projection))
+  if (matvec->projection->norm)
     KIR_IF (both(eq(column, 0), lt(row, matvec->rows))) {
-      store(meeting->squares, mad(matvec->team, matvec->rows, row), matvec->squares);
+      store(partials->squares, mad(matvec->team, matvec->rows, row), matvec->squares);
     }
 }
 
@@ -111,40 +111,44 @@ static Value sum_slots(Array array, uint32_t count, uint32_t stride) {
 }
 
 // Many slots are first added into a few, by as many invocations as there are.
-static void fold_slots(const Matvec *matvec, Meeting *meeting, uint32_t pairs) {
+static void fold_slots(const Matvec *matvec, Partials *partials, uint32_t pairs) {
   enum { FEW = 8 };
-  if (meeting->slots <= 2 * FEW) return;
+  if (partials->slots <= 2 * FEW) return;
   const struct {
     Array array;
     uint32_t length;
-  } parts[] = {{meeting->sums, FEW * pairs}, {meeting->squares, FEW * matvec->rows}};
-  for (size_t i = 0; i < (projection_has_norm(matvec->projection) ? 2U : 1U); i++) {
+  } parts[] = {{partials->sums, FEW * pairs}, {partials->squares, FEW * matvec->rows}};
+  for (size_t i = 0; i < (matvec->projection->norm ? 2U : 1U); i++) {
     KIR_FOR (index, matvec->thread, parts[i].length, matvec->threads)
       store(parts[i].array, index,
-            sum_slots(advance(parts[i].array, index), meeting->slots / FEW, parts[i].length));
+            sum_slots(advance(parts[i].array, index), partials->slots / FEW, parts[i].length));
   }
-  meeting->slots = FEW;
+  partials->slots = FEW;
   barrier();
+}
+
+static Value inverse_rms(const Projection *projection, Value sum_of_squares) {
+  const Formula *norm = projection->norm;
+  return rsqrt_of(mad(sum_of_squares, 1.0 / norm->blocks.items->layout.width, norm->norm_epsilon));
 }
 
 void matvec_finish(const Matvec *matvec) {
   uint32_t quads = matvec->rows * matvec->strips * matvec->height / 4;
-  Meeting meeting = {meeting_slots(target_of(matvec), matvec->teams)};
-  meeting.sums = shared_array(F32X2, meeting.slots * quads * 2);
-  meeting.squares = shared_array(F32, meeting.slots * matvec->rows);
+  Partials partials = {partial_slots(target_of(matvec), matvec->teams)};
+  partials.sums = shared_array(F32X2, partials.slots * quads * 2);
+  partials.squares = shared_array(F32, partials.slots * matvec->rows);
   if (uses_fragments(target_of(matvec)))
-    deposit_fragments(matvec, &meeting);
+    deposit_fragments(matvec, &partials);
   else
-    deposit_scalars(matvec, &meeting);
+    deposit_scalars(matvec, &partials);
   barrier();
-  fold_slots(matvec, &meeting, quads * 2);
+  fold_slots(matvec, &partials, quads * 2);
   KIR_IF (lt(matvec->thread, quads)) {
-    Value low = sum_slots(advance(meeting.sums, mul(matvec->thread, 2)), meeting.slots, quads * 2);
-    Value high = sum_slots(advance(meeting.sums, mad(matvec->thread, 2, 1)), meeting.slots, quads * 2);
+    Value low = sum_slots(advance(partials.sums, mul(matvec->thread, 2)), partials.slots, quads * 2);
+    Value high = sum_slots(advance(partials.sums, mad(matvec->thread, 2, 1)), partials.slots, quads * 2);
     Value sums = vec4(part(low, 0), part(low, 1), part(high, 0), part(high, 1));
-    Value squares = sum_slots(advance(meeting.squares, matvec->quad.token), meeting.slots, matvec->rows);
-    if (projection_has_norm(matvec->projection))
-      sums = mul(sums, inverse_rms(matvec->projection->env, squares));
+    Value squares = sum_slots(advance(partials.squares, matvec->quad.token), partials.slots, matvec->rows);
+    if (matvec->projection->norm) sums = mul(sums, inverse_rms(matvec->projection, squares));
     quad_finish(matvec->projection, &matvec->quad, sums);
   }
 }
@@ -154,7 +158,7 @@ typedef struct {
 } MatvecPlan;
 
 static uint32_t strips_with_room(const Target *target, uint32_t threads, uint32_t rows) {
-  uint32_t slot_bytes = meeting_slots(target, threads / TILE_UNITS) * rows * 4;
+  uint32_t slot_bytes = partial_slots(target, threads / TILE_UNITS) * rows * 4;
   return (target->shared_kib * 1024 / slot_bytes - 1) / STRIP_ROWS;
 }
 
@@ -170,17 +174,18 @@ static uint32_t choose_height(const KernelSpec *spec, uint32_t threads) {
 }
 
 static MatvecPlan plan_matvec(const KernelSpec *spec) {
+  enum { NARROW_TILES = 8 };
   const Target *target = spec->env->target;
   bool many = spec->rows > 1, scalar_rows = many && !uses_fragments(target);
   uint32_t registers = many ? target->rows_registers : target->matvec_registers;
-  bool is_head = spec->matrix.kind == STAGE_LOGITS || spec->matrix.kind == STAGE_MARKOV;
+  bool is_head = spec->matrix.is_head;
   MatvecPlan plan = {is_head ? target->head_threads : many ? target->rows_threads : target->matvec_threads};
   plan.height = choose_height(spec, plan.threads);
   uint32_t parts = STRIP_ROWS / plan.height;
   plan.strips = divide_up(spec->matrix.strips * parts, many ? target->rows_groups : target->matvec_groups);
   if (is_head) {
-    // More rows make the input the larger load, so a workgroup should use it on more strips.
-    plan.strips = target->head_strips * parts * (many || spec->matrix.kind == STAGE_MARKOV ? 2 : 1);
+    // More rows make the input the larger load, and few columns the launch, so a workgroup takes more strips.
+    plan.strips = target->head_strips * parts * (many || spec->matrix.tiles <= NARROW_TILES ? 2 : 1);
     registers = target->matvec_registers;
   }
   uint32_t units = larger(registers / unit_registers(spec->matrix.format), 1);
@@ -205,7 +210,6 @@ Launch matvec_kernel(Arena *arena, const KernelSpec *spec) {
   Projection projection = projection_of(spec);
   Matvec matvec = matvec_of_rows(&projection, spec->rows, plan.threads, plan.strips, plan.height,
                                  built_in(KIR_GROUP_X, groups));
-  if (spec->from_last_row) matvec.first_row = sub(control_word(CONTROL_ROWS), 1);
   matvec_begin(&matvec);
   KIR_FOR (turn, 0, matvec.turns, plan.batch) {
     Unit *units = NEW(arena, Unit, plan.strips * plan.batch);

@@ -1,6 +1,5 @@
 // Products for up to eight rows, which are bound by reading the weights. Norm and epilogue are included.
 //
-//
 // A workgroup takes a few strips. Its *teams* of 32 invocations share out the tiles, so each team needs only
 // a slice of the input, which goes straight to registers. The norm's scale is applied last, when the teams'
 // sums meet in workgroup memory, so the stage has one barrier.
@@ -17,7 +16,6 @@ typedef struct {
   uint32_t height;                // its rows of each strip. With fewer than all, teams are smaller too
   Value first_pair;               // of those rows
   Value thread, team, lane, first_strip;
-  Value first_row;  // of the residual stream
   Variable *sums;   // Scalar: f32x2 for each strip and row. Fragments: f32x4 for each strip.
   Variable squares; // for the norm: of row `lane` / 4, or of the only one
   Quad quad;

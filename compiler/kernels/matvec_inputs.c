@@ -2,14 +2,14 @@
 #include "compiler/kernels/matvec.h"
 
 static Array residual_row(const Matvec *matvec, KirType element, Value row) {
-  const KernelEnv *env = matvec->projection->env;
-  Value start = mul(add(matvec->first_row, row), env->hidden_stride / element.lanes);
-  return advance(work_array(KIR_READ_ONLY, element, env->residual), start);
+  const Projection *projection = matvec->projection;
+  Array rows = work_array(KIR_READ_ONLY, element, projection->env->offsets[projection->norm->norm_input]);
+  return at(rows_of(rows, projection->matrix.tiles * TILE_COLUMNS / element.lanes), row);
 }
 
 static Array norm_gains(const Matvec *matvec, KirType element) {
   Array constants = buffer_array(BINDING_CONSTANTS, matvec->projection->weight_access, element, 0);
-  return advance(constants, mul(matvec->projection->norm_start, 4U / element.lanes));
+  return advance(constants, mul(matvec->projection->constants, 4U / element.lanes));
 }
 
 static Value tile_in_range(const Matvec *matvec, Value turn) {
@@ -23,7 +23,7 @@ Value matvec_unless_past_end(const Matvec *matvec, Value turn, Value input) {
 Value matvec_pair_index(const Matvec *matvec, Value turn) {
   Value t = rem(matvec->lane, 4), step = rem(quot(matvec->lane, 4), 4);
   Value second = bit_xor(quot(matvec->lane, 16), quot(t, 2));
-  return mad(tile_in_range(matvec, turn), TILE_COLUMNS / 2, mad(t, 8, mad(step, 2, second)));
+  return mad(tile_in_range(matvec, turn), TILE_COLUMNS / 2, calc(t * 8 + step * 2 + second, t, step, second));
 }
 
 Value matvec_pair_gains(const Matvec *matvec, Value turn) {

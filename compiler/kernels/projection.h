@@ -2,28 +2,29 @@
 // decode to prefill, is a way of getting from the one to the other.
 #pragma once
 
-#include "compiler/kernels/mailbox.h"
+#include "compiler/kernels/evaluation.h"
+#include "compiler/kernels/hints.h"
 
 typedef struct {
   const KernelEnv *env;
   MatrixShape matrix;
   Step step;
-  Value matrix_start, norm_start, plane; // as the parameters give them
+  Value matrix_start, constants; // as the parameters give them
+  StateAddress state;
   KirAccess weight_access;
-  uint32_t input, output;
-  const Mailbox *outbox; // takes the place of `output` in the resident kernel
+  uint32_t input;      // the operand's byte offset
+  const Formula *norm; // whose input it reads in place of an operand, or NULL
+  const Formula *epilogue;
+  const Route *routes; // in the resident kernel
 } Projection;
 
 Projection projection_of(const KernelSpec *spec);
+Site projection_site(const Projection *projection);
 
-bool projection_has_norm(const Projection *projection);
+static inline bool projection_has_norm(const Projection *projection) { return projection->norm != NULL; }
 
 // A strip past the end repeats the last one.
 Unit projection_load(const Projection *projection, Value strip, Value tile, Value unit);
-
-// Columns 16 * `index` on of one of a strip's rows, as four f32x4, with zeros from `columns` on.
-void projection_load_row(const Projection *table, Value strip, Value row, Value index, uint32_t columns,
-                         Value quads[4]);
 
 // A unit in variables, for carrying round a loop.
 typedef struct {
@@ -38,14 +39,9 @@ void unit_set(const UnitVariable *carried, Unit value);
 // Results are finished four at a time: rows `row` to `row` + 3 of the product, for one token.
 typedef struct {
   Value live, token, row;
-  Value fetched, bias; // what finishing needs from memory, loaded early
+  Evaluation *blocks; // of the epilogue, with what they need from memory loaded early
 } Quad;
 
 // `row` counts from the dispatch's first strip. Tokens and rows past the end are not live.
 Quad quad_prepare(const Projection *projection, Value token, Value row);
 void quad_finish(const Projection *projection, const Quad *quad, Value sums);
-
-// A position's keys, then its values. `element` is U32, U32X2 or U32X4.
-Array cache_row(const KernelEnv *env, KirAccess access, KirType element, Step step, Value plane,
-                Value position);
-uint32_t cache_row_bytes(const KernelEnv *env);

@@ -1,54 +1,104 @@
 #include "compiler/kernels/rows.h"
 
-#include "compiler/kernels/projection.h"
+#include "compiler/kernels/activation.h"
 
 enum { THREADS = 128 };
 
-Launch embed_kernel(Arena *arena, const KernelSpec *spec) {
-  const KernelEnv *env = spec->env;
-  uint32_t units = env->hidden_stride / UNIT_COLUMNS, groups = divide_up(units, THREADS);
-  kir_begin(arena, THREADS);
-  Projection table = projection_of(spec);
-  Value row = built_in(KIR_GROUP_Y, 0),
-        index = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
-  Value token = load(work_array(KIR_READ_ONLY, U32, env->tokens), row);
-  Value strip = sub(quot(token, STRIP_ROWS), spec->matrix.first_strip);
-  return_if(
-      either(either(ge(row, control_word(CONTROL_ROWS)), ge(index, units)), ge(strip, spec->matrix.strips)));
+// A team of invocations takes one stretch of a row: the places of one mean, if the block has any.
+typedef struct {
+  uint32_t quads, stretches; // in a stretch, and in a row
+  uint32_t team, items, groups;
+} RowPlan;
 
-  Value quads[4];
-  projection_load_row(&table, strip, token, index, env->model->hidden_size, quads);
-  Array residual = advance(work_array(KIR_READ_WRITE, F32X4, env->residual), mul(mad(row, units, index), 4));
-  for (uint32_t i = 0; i < 4; i++) store(residual, i, quads[i]);
+static RowPlan plan_block(const Block *block) {
+  Layout layout = block->layout;
+  uint32_t span = layout_span(layout), group = block->mean_group;
+  uint32_t stretch = !group                      ? 4 * THREADS
+                     : group == layout.width     ? span
+                     : group == layout.head_size ? layout.head_stride
+                                                 : group;
+  RowPlan plan = {divide_up(stretch, 4), divide_up(span, stretch), .team = 1};
+  while (plan.team < smaller(plan.quads, THREADS)) plan.team *= 2;
+  plan.items = divide_up(plan.quads, plan.team);
+  plan.groups = divide_up(plan.stretches, THREADS / plan.team);
+  return plan;
+}
+
+static void run_block(const KernelSpec *spec, const Site *site, const Block *block, Value token,
+                      Value group) {
+  RowPlan plan = plan_block(block);
+  Value thread = thread_index(spec->env->target, THREADS), *places = VALUES(plan.items);
+  Value stretch = mad(group, THREADS / plan.team, quot(thread, plan.team));
+  for (uint32_t item = 0; item < plan.items; item++) {
+    Value quad = add(rem(thread, plan.team), item * plan.team);
+    places[item] = choose(lt(quad, plan.quads), mul(mad(stretch, plan.quads, quad), 4),
+                          round_up(layout_span(block->layout), 4));
+  }
+  Evaluation e = evaluation_of(site, block, 4, token, plan.items, places);
+  e.team = plan.team;
+  e.threads = THREADS;
+  evaluation_fetch(&e);
+  evaluation_compute(&e);
+  evaluation_store(&e, spec->stores);
+}
+
+Launch row_kernel(Arena *arena, const KernelSpec *spec) {
+  const Formula *formula = spec->formula;
+  uint32_t groups = 0;
+  for (size_t i = 0; i < formula->blocks.count; i++) groups += plan_block(&formula->blocks.items[i]).groups;
+  kir_begin(arena, THREADS);
+  Site site = site_of(spec);
+  Value token = built_in(KIR_GROUP_Y, spec->rows == 1 ? 1 : 0), group = built_in(KIR_GROUP_X, groups);
+  return_if(ge(token, site.step.rows));
+  for (uint32_t i = 0, first = 0; i < formula->blocks.count; i++) {
+    uint32_t own_groups = plan_block(&formula->blocks.items[i]).groups;
+    Value own = sub(group, first);
+    KIR_IF (lt(own, own_groups))
+      run_block(spec, &site, &formula->blocks.items[i], token, min(own, own_groups - 1));
+    first += own_groups;
+  }
   return (Launch){kir_end(), {groups, spec->rows, 1}};
 }
 
-Launch norm_kernel(Arena *arena, const KernelSpec *spec) {
-  const KernelEnv *env = spec->env;
-  uint32_t runs = env->hidden_stride / 8, turns = divide_up(runs, THREADS);
+void gather_unit(const Projection *table, Value token, Value index, Value unit) {
+  const Block *block = table->epilogue->blocks.items;
+  Value strip = sub(quot(index, STRIP_ROWS), table->matrix.first_strip), places[4];
+  Unit loaded = projection_load(table, strip, quot(unit, 4),
+                                calc(index % STRIP_ROWS / 2 * 4 + unit % 4, index, STRIP_ROWS, unit));
+  for (uint32_t i = 0; i < 4; i++) places[i] = mad(unit, UNIT_COLUMNS, 4 * i);
+  Site site = projection_site(table);
+  Evaluation e = evaluation_of(&site, block, 4, token, 4, places);
+  for (uint32_t i = 0; i < 4; i++)
+    evaluation_fetched(&e, 0)[i] =
+        choose(eq(rem(index, 2), 0), unit_quad(&loaded, 0, 4 * i), unit_quad(&loaded, 1, 4 * i));
+  evaluation_fetch(&e);
+  evaluation_compute(&e);
+  evaluation_store(&e, STORES_ALL);
+}
+
+Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
+  uint32_t units = spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, groups = divide_up(units, THREADS);
   kir_begin(arena, THREADS);
-  Value row = built_in(KIR_GROUP_X, 0), thread = thread_index(env->target, THREADS);
-  return_if(ge(row, control_word(CONTROL_ROWS)));
+  Projection table = projection_of(spec);
+  table.step = step_load(MATVEC_ROWS); // one kernel serves every program
+  Value token = built_in(KIR_GROUP_Y, 0);
+  Value unit = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
+  Value index = load(work_array(KIR_READ_ONLY, U32, spec->env->tokens), token);
+  Value is_elsewhere = ge(sub(quot(index, STRIP_ROWS), spec->matrix.first_strip), spec->matrix.strips);
+  return_if(either(either(ge(token, table.step.rows), ge(unit, units)), is_elsewhere));
+  gather_unit(&table, token, index, min(unit, units - 1));
+  return (Launch){kir_end(), {groups, spec->rows, 1}};
+}
 
-  Value source = spec->from_last_row ? sub(control_word(CONTROL_ROWS), 1) : row;
-  Array residual = advance(work_array(KIR_READ_ONLY, F32X4, env->residual), mul(source, 2 * runs));
-  Array gains = advance(buffer_array(BINDING_CONSTANTS, KIR_READ_ONLY, F32X4, 0), parameter(PARAMETER_NORM));
-  Value *weighted = VALUES(2 * turns), squared = filled(F32X4, 0);
-  for (uint32_t i = 0; i < 2 * turns; i++) {
-    Value run = add(thread, i / 2 * THREADS), quad = mad(min(run, runs - 1), 2, i % 2);
-    Value x = choose(lt(run, runs), load(residual, quad), 0);
-    squared = mad(x, x, squared);
-    weighted[i] = mul(x, load(gains, quad));
-  }
-  Value scale = inverse_rms(env, group_reduce(env->target, THREADS, KIR_ADD, sum_of_parts(squared)));
-
-  for (uint32_t turn = 0; turn < turns; turn++) {
-    Value run = add(thread, turn * THREADS);
-    KIR_IF (lt(run, runs)) {
-      store(work_array(KIR_READ_WRITE, U32X4, spec->output),
-            operand_index(env->hidden_stride / TILE_COLUMNS, row, run),
-            pack_run(mul(weighted[2 * turn], scale), mul(weighted[2 * turn + 1], scale)));
-    }
-  }
-  return (Launch){kir_end(), {spec->rows, 1, 1}};
+Launch last_row_kernel(Arena *arena, const KernelSpec *spec) {
+  const KernelEnv *env = spec->env;
+  uint32_t quads = activation_stride(&env->activations[spec->activation]) / 4,
+           groups = divide_up(quads, THREADS);
+  kir_begin(arena, THREADS);
+  Value quad = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
+  Value last = sub(control_word(CONTROL_ROWS), 1), place = mul(quad, 4);
+  KIR_IF (lt(quad, quads))
+    activation_store(env, spec->activation, value_of(0), place,
+                     activation_load(env, spec->activation, KIR_READ_WRITE, 4, last, place));
+  return (Launch){kir_end(), {groups, 1, 1}};
 }

@@ -1,10 +1,16 @@
-// Kernels that treat each row on its own.
+// Kernels that treat each token's row on its own.
 #pragma once
 
-#include "compiler/kernels/kernel.h"
+#include "compiler/kernels/projection.h"
 
-// Tokens -> the residual stream. Tokens outside the dispatch's strips are left to another dispatch.
-KernelBuilder embed_kernel;
+// Any formula of row work.
+KernelBuilder row_kernel;
 
-// The residual stream -> its RMS norm, as an operand.
-KernelBuilder norm_kernel;
+// Each token's row of a table, through an epilogue. Tokens outside the dispatch's strips are left to another.
+KernelBuilder gather_kernel;
+
+// Its body, for the 16 columns from 16 * `unit` on of the table's row `index`.
+void gather_unit(const Projection *table, Value token, Value index, Value unit);
+
+// Moves the last live token's row of `spec->activation` to the first, where a program for one token finds it.
+KernelBuilder last_row_kernel;

@@ -18,10 +18,10 @@ enum { SAMPLER_CHUNK = 1024 };
 typedef enum {
   SAMPLE_NEXT,      // from logits row 0, the token after the last live row
   SAMPLE_EVERY_ROW, // the token after each row, live or not, given the drafts up to it
-  SAMPLE_DRAFT,     // the same for row PARAMETER_PLANE alone
+  SAMPLE_DRAFT,     // the same for row PARAMETER_NUMBER alone
 } SamplerMode;
 
-// Logits -> candidates.
+// Logits -> candidates. An input other than the logits is a drafter's bias, which is added to them first.
 KernelBuilder sampler_score_kernel;
 
 // Candidates -> the round's report, and the control words for the next round. For every row, it leaves picks,

@@ -165,7 +165,7 @@ static void apply_filters(const Pick *pick, Variable token) {
         min_p = sampler_setting(CONTROL_MIN_P);
   Variable floor = variable(BANNED_LEVEL);
   Variable total = variable(whole_mass(pick));
-  KIR_IF (both(gt(top_k, 0), lt(top_k, pick->env->model->vocab_size))) {
+  KIR_IF (both(gt(top_k, 0), lt(top_k, pick->env->vocabulary))) {
     set(floor, top_k_level(pick, top_k));
     set(total, mass_from(pick, value_of(floor)));
   }

@@ -4,7 +4,7 @@
 
 enum { THREADS = 128, OWN_TOKENS = SAMPLER_CHUNK / THREADS };
 
-static uint32_t chunk_count(const KernelEnv *env) { return divide_up(env->model->vocab_size, SAMPLER_CHUNK); }
+static uint32_t chunk_count(const KernelEnv *env) { return divide_up(env->vocabulary, SAMPLER_CHUNK); }
 
 uint32_t sampler_candidate_bytes(const KernelEnv *env) {
   return chunk_count(env) * (2 * SAMPLER_CHUNK * 4 + 16);
@@ -70,7 +70,7 @@ static Value adjusted(const KernelEnv *env, Value token, Value count, Value logi
 
 // A drafter does not know the bans after its first draft.
 static Value is_banned(const KernelEnv *env, Value mode, Value row, Value token) {
-  uint32_t words = divide_up(env->model->vocab_size, 32);
+  uint32_t words = divide_up(env->vocabulary, 32);
   Value has_own = both(gt(row, 0), ne(control_word(CONTROL_MASKED_DRAFTS), 0));
   Value start = choose(has_own, mad(row, words, env->draft_banned / 4 - words), env->banned / 4);
   Value word = load(work_array(KIR_READ_ONLY, U32, 0), add(start, quot(token, 32)));
@@ -93,7 +93,7 @@ Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
   const KernelEnv *env = spec->env;
   kir_begin(arena, THREADS);
   Value mode = parameter(PARAMETER_MODE), slot = built_in(KIR_GROUP_Y, 0),
-        row = add(slot, parameter(PARAMETER_PLANE));
+        row = add(slot, parameter(PARAMETER_NUMBER));
   Value rows = control_word(CONTROL_ROWS);
 
   Candidates candidates = candidates_at(env, KIR_READ_WRITE, spec->output, slot);
@@ -103,13 +103,19 @@ Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
       add(control_word(CONTROL_POSITION), choose(eq(mode, (uint32_t)SAMPLE_NEXT), rows, add(row, 1))));
   Value scale = choose(greedy, 1.0, quot(LOG2_E, sampler_setting(CONTROL_TEMPERATURE)));
 
+  bool is_biased = spec->input != env->logits;
+  Array all_logits =
+      rows_of(work_array(is_biased ? KIR_READ_WRITE : KIR_READ_ONLY, F32, env->logits), env->vocabulary);
   Value slots[OWN_TOKENS], tokens[OWN_TOKENS], logits[OWN_TOKENS];
   Variable counts[OWN_TOKENS];
   for (uint32_t i = 0; i < OWN_TOKENS; i++) {
     slots[i] = mad(chunk, SAMPLER_CHUNK, add(thread, i * THREADS));
-    tokens[i] = min(slots[i], env->model->vocab_size - 1);
-    logits[i] =
-        load(work_array(KIR_READ_ONLY, F32, env->logits), mad(row, env->model->vocab_size, tokens[i]));
+    tokens[i] = min(slots[i], env->vocabulary - 1);
+    logits[i] = load(at(all_logits, row), tokens[i]);
+  }
+  for (uint32_t i = 0; is_biased && i < OWN_TOKENS; i++) {
+    logits[i] = add(logits[i], load(work_array(KIR_READ_ONLY, F32, spec->input), tokens[i]));
+    KIR_IF (lt(slots[i], env->vocabulary)) store(at(all_logits, row), tokens[i], logits[i]);
   }
   count_uses(env, row, tokens, counts);
 
@@ -119,7 +125,7 @@ Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
     Value token = tokens[i], logit = logits[i];
     // Drivers may assume that floats are finite, so look at the bits.
     broken = either(broken, eq(bit_and(bitcast(U32, logit), 0x7f800000U), 0x7f800000U));
-    Value banned = either(is_banned(env, mode, row, token), ge(slots[i], env->model->vocab_size));
+    Value banned = either(is_banned(env, mode, row, token), ge(slots[i], env->vocabulary));
     Value level = max(min(mul(adjusted(env, token, value_of(counts[i]), logit), scale), 1e30), -1e30);
     levels[i] = choose(banned, BANNED_LEVEL, level);
     scores[i] = choose(either(banned, greedy), levels[i], add(level, gumbel_noise(key, token)));

@@ -13,10 +13,11 @@ enum { SOLO_THREADS = 8 }; // one vector: small workgroups spread evenly over th
 // A product for any number of tokens. The input is always an operand.
 KernelBuilder solo_product_kernel;
 
+// PARAMETER_MODE is 1 in a program for one token.
 KernelBuilder solo_attention_kernel;
 
 // All but `row_tiles` and `splits`.
-AttentionPlan solo_attention_plan(const KernelEnv *env);
+AttentionPlan solo_attention_plan(const AttentionShape *shape);
 
 // The splits that keep an invocation's loops within the driver's limit.
 uint32_t solo_attention_splits(const KernelEnv *env);

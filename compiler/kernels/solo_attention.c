@@ -15,9 +15,9 @@ typedef struct {
   Variable *maxima, *totals, *sums;
 } Solo;
 
-AttentionPlan solo_attention_plan(const KernelEnv *env) {
-  uint32_t group = env->model->heads / env->model->kv_heads;
-  uint32_t shares = divide_up(group, larger(MOST_SUMS / env->head_stride, 1));
+AttentionPlan solo_attention_plan(const AttentionShape *shape) {
+  uint32_t group = shape->heads / shape->kv_heads;
+  uint32_t shares = divide_up(group, larger(MOST_SUMS / shape->head_stride, 1));
   return (AttentionPlan){solo_attention_kernel, SOLO_THREADS, SOLO_THREADS * divide_up(group, shares), 1};
 }
 
@@ -54,8 +54,9 @@ static void attend(const Solo *solo, uint32_t row, Value position, const Value *
   const Variable *sums = &solo->sums[row * solo->quads];
   Value dots = mul(query[0], key[0]);
   for (uint32_t i = 1; i < solo->quads; i++) dots = mad(query[i], key[i], dots);
-  Value visible = le(position, own_row(solo, value_of(row)).position);
-  Value score = choose(visible, sum_of_parts(dots), MASKED_SCORE), maximum = max(solo->maxima[row], score);
+  Value score =
+      attention_scores(&solo->attention, sum_of_parts(dots), position, own_row(solo, value_of(row)).position);
+  Value maximum = max(solo->maxima[row], score);
   Value shrink = exp2_of(sub(solo->maxima[row], maximum)), weight = exp2_of(sub(score, maximum));
   set(solo->maxima[row], maximum);
   set(solo->totals[row], mad(solo->totals[row], shrink, weight));
@@ -74,12 +75,14 @@ static void finish(const Solo *solo) {
 }
 
 Launch solo_attention_kernel(Arena *arena, const KernelSpec *spec) {
-  AttentionPlan plan = attention_plan(spec->env, spec->rows);
+  AttentionPlan plan = attention_plan(spec);
   kir_begin(arena, plan.threads);
   Solo solo = {attention_of(spec, plan), .rows = plan.tile_rows / plan.threads,
-               .quads = spec->env->head_stride / 4};
+               .quads = spec->attention.head_stride / 4};
   // With the count read at run time, decode and prefill have one kernel to compile between them.
-  solo.attention.step.rows = control_word(CONTROL_ROWS);
+  Step all = step_load(MATVEC_ROWS);
+  solo.attention.step.rows = choose(eq(parameter(PARAMETER_MODE), 1), 1, all.rows);
+  solo.attention.step.position = step_position(all, sub(all.rows, solo.attention.step.rows));
   solo.task = attention_group_task(&solo.attention);
   solo.first_row = mul(built_in(KIR_THREAD, plan.threads), solo.rows);
   return_if(negation(both(solo.task.active, own_row(&solo, value_of(0)).live)));

@@ -1,7 +1,7 @@
 // A PEFT LoRA folder: its config, its base, and how strongly each update counts.
 #pragma once
 
-#include "compiler/recipe/document.h"
+#include "compiler/document/document.h"
 #include "compiler/weights/checkpoint.h"
 #include "compiler/weights/lora.h"
 

@@ -3,7 +3,9 @@
 #include "compiler/recipe/checkpoints.h"
 #include "compiler/recipe/model.h"
 #include "compiler/recipe/quantization.h"
+#include "compiler/weights/aliases.h"
 #include "compiler/weights/contents.h"
+#include "models/dspark.h"
 
 static bool read_required(Field field, uint32_t minimum, uint32_t maximum, uint32_t *value, Error *error) {
   if (!field_is_set(field)) return field_fail(field, error, "is missing");
@@ -74,8 +76,9 @@ static bool read_config(Draft *draft, const ModelConfig *target, Field threshold
   Field config = {0};
   if (!read_checkpoint_document(&draft->files, "config.json", &config, error)) return false;
   if (!config.value) return fail(error, "%s has no config.json", draft->files.name);
-  result->model.model_type = "qwen3";
-  return check_kind(config, error) && read_shape(config, &result->model, error) &&
+  result->model.architecture = &architecture_dspark;
+  result->model.model_type = architecture_dspark.model_type;
+  return check_kind(config, error) && read_shape(&draft->files.job->arena, config, &result->model, error) &&
          check_fit(config, target, error) &&
          read_taps(field_get(config, "target_layer_ids"), target->layers, result, error) &&
          read_required(field_get(config, "block_size"), 1, DRAFT_MOST_BLOCK, &result->block_size, error) &&
@@ -105,5 +108,9 @@ bool read_draft(Recipe *recipe, Error *error) {
 }
 
 TensorSource *draft_tensors(Draft *draft, Error *error) {
-  return checkpoint_tensors(&draft->files, &draft->config.model, error);
+  TensorSource *source = checkpoint_tensors(&draft->files, &draft->config.model, error);
+  if (!source || resolve_prefixes(&draft->files.job->arena, source, &architecture_dspark, error))
+    return source;
+  source_close(source);
+  return NULL;
 }

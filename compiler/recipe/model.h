@@ -4,13 +4,11 @@
 
 #include "compiler/recipe/recipe.h"
 
-enum { MAX_DIMENSION = 1 << 24 };
-
 Field model_type_field(const Recipe *recipe);
 bool read_model_type(Recipe *recipe, Error *error);
 
-// Fills in the rest of `model`, `trained_context` and `window`.
+// Fills in the rest of `model`, and `window`.
 bool read_model(Recipe *recipe, Error *error);
 
 // The same from a config.json alone, for a model whose type is filled in.
-bool read_shape(Field config, ModelConfig *model, Error *error);
+bool read_shape(Arena *arena, Field file, ModelConfig *model, Error *error);

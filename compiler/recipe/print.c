@@ -1,8 +1,8 @@
 #include "compiler/recipe/print.h"
 
 #include "compiler/base/path.h"
+#include "compiler/document/scalar.h"
 #include "compiler/recipe/draft.h"
-#include "compiler/recipe/scalar.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -101,8 +101,9 @@ static void print_build(const Recipe *recipe, FILE *out) {
     print_text(recipe, out, path_is_yaml(target) ? absolute(&recipe->job->arena, target) : target);
   }
   fputs("]\n\n# Tokens of prompt and reply together. The KV cache grows with it.", out);
-  if (recipe->trained_context) fprintf(out, " The model was trained on %u.", recipe->trained_context);
-  if (recipe->window) fprintf(out, "\n# The model's sliding window allows at most %u.", recipe->window);
+  if (recipe->model.trained_context)
+    fprintf(out, " The model was trained on %u.", recipe->model.trained_context);
+  if (recipe->window) fprintf(out, "\n# sliding_window_size allows at most %u.", recipe->window);
   fprintf(out, "\ncontext_window_size: %u\n", recipe->context);
   fprintf(out, "# Prompt tokens in one pass.\nprefill_chunk_size: %u\n", recipe->prefill_chunk);
   fprintf(out,

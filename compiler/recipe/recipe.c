@@ -7,6 +7,7 @@
 #include "compiler/recipe/places.h"
 #include "compiler/recipe/quantization.h"
 #include "compiler/recipe/sampling.h"
+#include "compiler/targets/target.h"
 #include "compiler/weights/aliases.h"
 #include "compiler/weights/bounds.h"
 #include "compiler/weights/contents.h"
@@ -26,7 +27,7 @@ static const char *const KEYS[] = {
     "tokenizer", "chat_template", "conv_template", "conv_config", "reply_syntax", "model_type",
     "model_config", "vocab_size", "active_vocab_size", "context_window_size", "prefill_chunk_size",
     "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty",
-    "eos_token_id", "verify", "draft", "int8_prefill",
+    "eos_token_id", "verify", "draft", "fuse", "int8_prefill",
     // MLC's switches, which must be off.
     "sliding_window_size", "attention_sink_size", "tensor_parallel_shards", "pipeline_parallel_stages",
     "model_task", "embedding_metadata",
@@ -167,10 +168,11 @@ static bool read_targets(Recipe *recipe, Error *error) {
 static bool fit_window(Recipe *recipe, Field context, Error *error) {
   if (!recipe->window || recipe->context <= recipe->window) return true;
   if (field_is_set(context))
-    return field_fail(context, error,
-                      "is %u, and Ingot does not support sliding-window attention past the model's window; "
-                      "set it to %u or less",
-                      recipe->context, recipe->window);
+    return field_fail(
+        context, error,
+        "is %u, and Ingot does not support a sliding_window_size that is narrower than the model's "
+        "window; remove that, or set this to %u or less",
+        recipe->context, recipe->window);
   recipe->context = recipe->window;
   return true;
 }
@@ -181,8 +183,11 @@ static bool read_lengths(Recipe *recipe, Error *error) {
       field_or(field_get(recipe->root, "context_window_size"), field_get(shape, "context_window_size"));
   Field chunk =
       field_or(field_get(recipe->root, "prefill_chunk_size"), field_get(shape, "prefill_chunk_size"));
-  if (recipe->window && field_equals(context, -1)) context = (Field){0}; // MLC's value beside a window
-  uint32_t trained = recipe->trained_context;
+  if (field_is_set(field_or(field_get(recipe->root, "sliding_window_size"),
+                            field_get(shape, "sliding_window_size"))) &&
+      field_equals(context, -1))
+    context = (Field){0}; // MLC's value beside a window
+  uint32_t trained = recipe->model.trained_context;
   recipe->context = trained && trained < DEFAULT_CONTEXT ? trained : DEFAULT_CONTEXT;
   recipe->prefill_chunk = DEFAULT_PREFILL_CHUNK;
   if (!field_integer(context, 1, MAX_DIMENSION, &recipe->context, error) ||
@@ -196,19 +201,12 @@ static bool read_lengths(Recipe *recipe, Error *error) {
   return true;
 }
 
-// The backend knows which names exist. Asking about one key at a time lets the error point at its line.
-static bool check_with_backend(const Recipe *recipe, Error *error) {
-  BackendOptions options = {.model = &recipe->model,
-
-                            .context = DEFAULT_CONTEXT,
-                            .prefill_chunk = DEFAULT_PREFILL_CHUNK,
-                            .targets = &(const char *){DEFAULT_TARGET},
-                            .target_count = 1};
-  if (!backend_check(&options, error)) return fail_within(error, "%s", field_place(model_type_field(recipe)));
-  options.targets = recipe->targets.items;
-  options.target_count = recipe->targets.count;
-  return backend_check(&options, error) ||
-         fail_within(error, "%s", field_place(field_get(recipe->root, "targets")));
+static bool check_targets(const Recipe *recipe, Error *error) {
+  Arena arena = {0};
+  Targets targets = {0};
+  bool known = targets_select(&arena, recipe->targets.items, recipe->targets.count, &targets, error);
+  arena_free(&arena);
+  return known || fail_within(error, "%s", field_place(field_get(recipe->root, "targets")));
 }
 
 // The NAME of hf:ORG/NAME. A folder gives none, because a pack must not depend on where its source is.
@@ -222,11 +220,11 @@ static bool read_names(Recipe *recipe, Error *error) {
   return field_string(field_get(recipe->root, "name"), &recipe->name, error) &&
          field_string(field_get(recipe->root, "license"), &recipe->license, error) &&
          field_bool(field_get(recipe->root, "int8_prefill"), &recipe->int8_prefill, error) &&
-         read_targets(recipe, error) && read_model_type(recipe, error) && check_with_backend(recipe, error);
+         read_targets(recipe, error) && read_model_type(recipe, error) && check_targets(recipe, error);
 }
 
 bool recipe_read(Job *job, const RecipeRequest *request, Recipe *recipe, Error *error) {
-  *recipe = (Recipe){.job = job, .int8_prefill = true};
+  *recipe = (Recipe){.job = job, .int8_prefill = true, .fuses = true};
   job->follows_links = request->follows_links;
   const char *input = resolve_input(job, request->input);
   bool is_named = input == request->input, is_checkpoints_own = !strcmp(path_name(input), MLC_CONFIG);
@@ -245,7 +243,7 @@ bool recipe_open(Job *job, const RecipeRequest *request, Recipe *recipe, Error *
          read_names(recipe, error) && read_model(recipe, error) &&
          (!recipe->adapter || adapter_reshape(recipe->adapter, &recipe->model, error)) &&
          read_quantization(recipe, error) && read_lengths(recipe, error) && read_sampling(recipe, error) &&
-         read_draft(recipe, error);
+         field_bool(field_get(recipe->root, "fuse"), &recipe->fuses, error) && read_draft(recipe, error);
 }
 
 TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
@@ -253,7 +251,7 @@ TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
   if (!base) return NULL;
   bool *base_tied = recipe->adapter ? &recipe->adapter->lora.tied_base : &recipe->model.tied_head;
   bool is_safetensors = !recipe->weights.gguf && !recipe->weights.mlc_index;
-  if (is_safetensors && !resolve_aliases(recipe->job, base, base_tied, error)) {
+  if (is_safetensors && !resolve_aliases(recipe->job, base, &recipe->model, base_tied, error)) {
     source_close(base);
     return NULL;
   }
@@ -270,6 +268,7 @@ BackendOptions recipe_backend_options(const Recipe *recipe) {
                           recipe->targets.items,
                           recipe->targets.count,
                           .forbids_int8 = !recipe->int8_prefill,
+                          .is_unfused = !recipe->fuses,
                           .threads = 1};
 }
 

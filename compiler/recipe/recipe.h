@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/backend/backend.h"
+#include "compiler/document/document.h"
 #include "compiler/recipe/adapter.h"
-#include "compiler/recipe/document.h"
 #include "compiler/weights/checkpoint.h"
 
 typedef struct {
@@ -43,9 +43,9 @@ typedef struct {
   LIST(const char *) targets;
 
   ModelConfig model;
-  uint32_t trained_context; // 0 if nothing states it
-  uint32_t window;          // of sliding-window attention, which the context must fit in; 0 for none
+  uint32_t window; // MLC's, if it is narrower than the model's: the context must fit in it. 0 for none
   uint32_t context, prefill_chunk;
+  bool fuses;
   SamplingDefault sampling[SAMPLING_DEFAULT_COUNT];
   LIST(uint32_t) suppressed; // tokens that are never sampled
 } Recipe;

@@ -1,7 +1,7 @@
 // The keys of a target: their names, their ranges, and the files that hold them.
 #include "compiler/targets/target.h"
 
-#include "compiler/recipe/document.h"
+#include "compiler/document/document.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -54,12 +54,8 @@ static const TargetKey keys[] = {
 
     POWER_OF_TWO(resident_block, 0, 256),
     KEY(resident_patience, 0, 1U << 30),
-    KEY(ahead_qkv_kib, 0, 128),
-    KEY(ahead_attention_kib, 0, 128),
-    KEY(ahead_output_kib, 0, 128),
-    KEY(ahead_gated_kib, 0, 128),
-    KEY(ahead_down_kib, 0, 128),
-
+    KEY(resident_unroll, 0, 256),
+    KEY(ahead_kib, 0, 128),
 };
 
 static const char *const arithmetic_names[] = {"scalar", "matrices", "fragments", "emulated"};
@@ -151,10 +147,27 @@ static bool read_names(Arena *arena, Field root, const char *path, Target *targe
   return true;
 }
 
+// Files of release 0.1.0 size a burst of prefetching for each stage of a Llama. The largest becomes
+// `ahead_kib`.
+static bool migrate_bursts(Field root, Error *error) {
+  static const char *const retired[] = {"ahead_qkv_kib", "ahead_attention_kib", "ahead_output_kib",
+                                        "ahead_gated_kib", "ahead_down_kib"};
+  uint32_t sizes[] = {48, 48, 32, 56, 64}, largest = 0;
+  bool has_any = false;
+  for (size_t i = 0; i < COUNT_OF(retired); i++) {
+    if (!field_integer(field_get(root, retired[i]), 0, 128, &sizes[i], error)) return false;
+    has_any |= !json_object_del(root.value, retired[i]);
+    if (sizes[i] > largest) largest = sizes[i];
+  }
+  if (has_any) json_object_set_new(root.value, "ahead_kib", json_integer(largest));
+  return true;
+}
+
 static bool read_fields(Arena *arena, Field root, const char *path, Target *target, Error *error) {
   const char *known[COUNT_OF(keys) + 4] = {"name", "base", "arithmetic"};
   for (size_t i = 0; i < COUNT_OF(keys); i++) known[3 + i] = keys[i].name;
-  if (!field_check_keys(root, known, false, error) || !read_names(arena, root, path, target, error) ||
+  if (!migrate_bursts(root, error) || !field_check_keys(root, known, false, error) ||
+      !read_names(arena, root, path, target, error) ||
       !read_arithmetic(field_get(root, "arithmetic"), target, error))
     return false;
   for (size_t i = 0; i < COUNT_OF(keys); i++) {

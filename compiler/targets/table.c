@@ -14,9 +14,8 @@ enum { DEVICE_DISCRETE = 2, DEVICE_CPU = 4 };
   .matvec_registers = 40, .head_threads = 128, .head_strips = 2, .gemm_threads = 128, .gemm_rows = 128,      \
   .gemm_tokens = 64, .gemm_registers = 32, .attention_threads = 256, .flash_threads = 128, .flash_rows = 64, \
   .flash_block = 32, .sampler_threads = 1024, .rows_threads = 512, .rows_groups = 128,                       \
-  .rows_registers = 120, .resident_threads = 256, .resident_registers = 80, .ahead_qkv_kib = 48,             \
-  .ahead_attention_kib = 48, .ahead_output_kib = 32, .ahead_gated_kib = 56, .ahead_down_kib = 64,            \
-  .resident_block = 128, .resident_patience = 65536
+  .rows_registers = 120, .resident_threads = 256, .resident_registers = 80, .resident_unroll = 32,           \
+  .ahead_kib = 64, .resident_block = 128, .resident_patience = 65536
 
 // Desktop and laptop GPUs.
 #define LARGE                                                                                                \
@@ -61,7 +60,6 @@ static const Target table[] = {
     {"subgroup8", SMALL, .subgroup_size = 8},
     {"portable", SMALL, .gemm_rows = 128, .flash_rows = 32},
     {"webgpu-subgroup32-int8", LARGE, .webgpu = true, .int8 = INT8_ACCELERATED, .subgroup_size = 32},
-    {"webgpu-subgroup32-int8", LARGE, INT8, .webgpu = true, .subgroup_size = 32},
     {"webgpu-subgroup32", LARGE, .webgpu = true, .subgroup_size = 32},
     {"webgpu-portable", SMALL, .webgpu = true},
     {"coopmat8", .is_retired = true, SMALL, MATRICES(8, 8, 8), .subgroup_size = 8},

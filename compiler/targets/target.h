@@ -50,7 +50,7 @@ typedef struct {
   uint32_t solo_rows, solo_tokens; // 0 rows: no solo kernels
   uint32_t resident_groups;        // 0: no resident kernel
   uint32_t resident_threads, resident_registers, resident_block, resident_patience;
-  uint32_t ahead_qkv_kib, ahead_attention_kib, ahead_output_kib, ahead_gated_kib, ahead_down_kib;
+  uint32_t resident_unroll, ahead_kib;
 } Target;
 
 typedef LIST(Target) Targets;

@@ -48,7 +48,7 @@ bool random_weights_write(const Graph *graph, const char *path, Error *error) {
   static char buffer[1 << 20];
   setvbuf(file, buffer, _IOFBF, sizeof buffer);
   write_header(graph, file);
-  const Weight *head = graph->ops.items[graph->ops.count - 1]->weight;
+  const Weight *head = graph_head(graph)->weight;
   uint64_t state = 1;
   for (size_t i = 0; i < graph->weights.count; i++) {
     const Weight *weight = graph->weights.items[i];

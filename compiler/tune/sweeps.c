@@ -60,11 +60,8 @@ static const Sweep table[] = {
     {&RESIDENT,
      {AXIS(resident_threads, 256, 512), AXIS(resident_registers, 40, 60, 70, 80, 90)},
      is_resident},
-    {&RESIDENT, {AXIS(ahead_qkv_kib, 0, 32, 48, 64)}, is_resident},
-    {&RESIDENT, {AXIS(ahead_attention_kib, 0, 32, 48, 64)}, is_resident},
-    {&RESIDENT, {AXIS(ahead_output_kib, 0, 16, 32, 48)}, is_resident},
-    {&RESIDENT, {AXIS(ahead_gated_kib, 32, 56, 80)}, is_resident},
-    {&RESIDENT, {AXIS(ahead_down_kib, 48, 64, 80)}, is_resident},
+    {&RESIDENT, {AXIS(ahead_kib, 32, 48, 64, 80)}, is_resident},
+    {&RESIDENT, {AXIS(resident_unroll, 16, 32, 64)}, is_resident},
 
     {&RESIDENT, {AXIS(resident_block, 0, 64, 128, 256)}, is_resident},
 };

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/base/job.h"
-#include "compiler/recipe/model_config.h"
 #include "compiler/weights/source.h"
+#include "models/model_config.h"
 #include "runtime/fetch/hub.h"
 
 #define ADAPTER_CONFIG "adapter_config.json"

@@ -30,5 +30,4 @@ bool gguf_describe(Job *job, Gguf *gguf, Error *error);
 
 TensorSource *gguf_tensors(Arena *arena, const Gguf *gguf, const ModelConfig *model, Error *error);
 
-#define GGUF_ROPE_TENSOR "rope_freqs.weight"
-#define GGUF_DRAFTER "dflash" // the architecture of DSpark drafters
+#define GGUF_ROPE_TENSORS "rope_" // how the names start of those that hold RoPE's scaling

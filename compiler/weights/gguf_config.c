@@ -3,40 +3,39 @@
 #include "compiler/weights/gguf.h"
 
 #include "compiler/weights/gguf_types.h"
+#include "models/dspark.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
   const char *gguf, *document;
-  bool required;
 } Key;
 
-// These and the next follow the architecture's name.
-static const Key CONFIG_KEYS[] = {
-    {"block_count", "num_hidden_layers", true},
-    {"embedding_length", "hidden_size", true},
-    {"feed_forward_length", "intermediate_size", true},
-    {"attention.head_count", "num_attention_heads", true},
-    {"attention.layer_norm_rms_epsilon", "rms_norm_eps", true},
-    {"attention.head_count_kv", "num_key_value_heads"},
-    {"attention.key_length", "head_dim"},
-    {"attention.sliding_window", "sliding_window"},
-    {"context_length", "max_position_embeddings"},
-    {"rope.freq_base", "rope_theta"},
+// These keys and the next follow the architecture's name.
+static const char *const REQUIRED_KEYS[] = {"block_count", "embedding_length", "feed_forward_length",
+                                            "attention.head_count", "attention.layer_norm_rms_epsilon"};
+
+static const Key SCALING_KEYS[] = {
+    {"rope.scaling.type", "rope_type"},
+    {"rope.scaling.factor", "factor"},
+    {"rope.scaling.original_context_length", "original_max_position_embeddings"},
+    {"rope.scaling.yarn_attn_factor", "attention_factor"},
+    {"rope.scaling.yarn_beta_fast", "beta_fast"},
+    {"rope.scaling.yarn_beta_slow", "beta_slow"},
 };
 
-// Features that are not supported. Each is off when it is 0, "none", or the value given here.
+// Features that are not supported, unless the architecture lists their key. Each is off when it is 0, "none",
+// or the value given here.
 static const struct {
   const char *key, *feature;
   double off;
 } SWITCHES[] = {
     {"expert_count", "a mixture of experts"},
     {"pooling_type", "an embedding model"},
-    {"rope.scaling.type", "any RoPE scaling but llama3"},
-    {"rope.scaling.factor", "any RoPE scaling but llama3", 1},
-    {"rope.scaling.attn_factor", "any RoPE scaling but llama3", 1},
-    {"rope.scale_linear", "any RoPE scaling but llama3", 1},
+    {"rope.scale_linear", "that old form of RoPE scaling", 1},
+    {"rope.scaling.yarn_log_multiplier", "that form of YaRN"},
     {"attention.max_alibi_bias", "ALiBi"},
     {"attention.clamp_kqv", "clipped projections"},
     {"attention.scale", "a custom attention scale"},
@@ -68,7 +67,8 @@ static const char *const STOP_KEYS[] = {"tokenizer.ggml.eos_token_id", "tokenize
 typedef struct {
   Job *job;
   Gguf *gguf;
-  const char *architecture;
+  const char *name; // of the architecture
+  const Architecture *architecture;
   Error *error;
 } Describer;
 
@@ -77,7 +77,7 @@ static json_t *get(const Describer *describer, const char *key) {
 }
 
 static json_t *get_own(const Describer *describer, const char *key) {
-  return get(describer, arena_format(&describer->job->arena, "%s.%s", describer->architecture, key));
+  return get(describer, arena_format(&describer->job->arena, "%s.%s", describer->name, key));
 }
 
 static json_t *add_document(const Describer *describer, const char *name) {
@@ -88,7 +88,7 @@ static json_t *add_document(const Describer *describer, const char *name) {
 
 static bool refuse(const Describer *describer, const char *key, const char *feature) {
   char *text = json_dumps(get_own(describer, key), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-  fail(describer->error, "%s.%s is %.60s, and Ingot does not support %s", describer->architecture, key,
+  fail(describer->error, "%s.%s is %.60s, and Ingot does not support %s", describer->name, key,
        text ? text : "set", feature);
   free(text);
   return false;
@@ -100,15 +100,21 @@ static bool read_architecture(Describer *describer) {
   if (kind && strcmp(kind, "model"))
     return fail(describer->error, "general.type is %.60s, not model%s", kind,
                 strcmp(kind, "adapter") ? "" : "; use the PEFT folder that the adapter was converted from");
-  const char *name = describer->architecture = json_string_value(get(describer, "general.architecture"));
-  if (!name) return fail(describer->error, "general.architecture is missing");
-  return !strcmp(name, "llama") || !strcmp(name, "qwen2") || !strcmp(name, "qwen3") ||
-         !strcmp(name, GGUF_DRAFTER) ||
-         fail(describer->error,
-              "architecture '%.60s' is not supported (supported in GGUF: llama, qwen2, qwen3)", name);
+  describer->name = json_string_value(get(describer, "general.architecture"));
+  if (!describer->name) return fail(describer->error, "general.architecture is missing");
+  describer->architecture = architecture_in_gguf(describer->name);
+  return describer->architecture ||
+         fail(describer->error, "architecture '%.60s' is not supported (supported in GGUF: %s)",
+              describer->name, architecture_names(&describer->job->arena, true));
 }
 
-static bool is_drafter(const Describer *describer) { return !strcmp(describer->architecture, GGUF_DRAFTER); }
+static bool is_drafter(const Describer *describer) { return describer->architecture == &architecture_dspark; }
+
+static bool is_listed(const Describer *describer, const char *key) {
+  const Spelling *listed = describer->architecture->gguf.keys;
+  while (listed && listed->own && strcmp(listed->own, key)) listed++;
+  return listed && listed->own;
+}
 
 static bool is_off(const json_t *value, double off) {
   if (json_is_string(value)) return !strcmp(json_string_value(value), "none");
@@ -118,25 +124,28 @@ static bool is_off(const json_t *value, double off) {
 
 static bool check_features(const Describer *describer, json_int_t head_dim) {
   for (size_t i = 0; i < COUNT_OF(SWITCHES); i++)
-    if (!is_off(get_own(describer, SWITCHES[i].key), SWITCHES[i].off))
+    if (!is_listed(describer, SWITCHES[i].key) &&
+        !is_off(get_own(describer, SWITCHES[i].key), SWITCHES[i].off))
       return refuse(describer, SWITCHES[i].key, SWITCHES[i].feature);
   if (!is_drafter(describer) && json_is_false(get_own(describer, "attention.causal")))
     return refuse(describer, "attention.causal", "attention that looks ahead");
-  if (!is_off(get_own(describer, "rope.dimension_count"), (double)head_dim))
+  if (!is_listed(describer, "rope.dimension_count") &&
+      !is_off(get_own(describer, "rope.dimension_count"), (double)head_dim))
     return refuse(describer, "rope.dimension_count", "RoPE over part of a head");
   return is_off(get_own(describer, "attention.value_length"), (double)head_dim) ||
          refuse(describer, "attention.value_length", "keys and values of different sizes");
 }
 
-// Llama 3's scaling is there only as its result: a tensor of what each frequency is divided by.
-static bool read_rope_divisors(const Describer *describer, json_int_t head_dim) {
+// Some kinds of scaling are there only as their result: a tensor of what each frequency is divided by.
+static bool read_divisors(const Describer *describer, const char *name, json_int_t pairs,
+                          const float **result) {
   const GgufHeader *part;
-  const GgufEntry *entry = gguf_find_entry(describer->gguf, GGUF_ROPE_TENSOR, &part);
+  const GgufEntry *entry = gguf_find_entry(describer->gguf, name, &part);
   const GgufType *type;
   if (!entry) return true;
   if (!gguf_find_type(entry->type, &type, describer->error)) return false;
-  if (type->format || entry->rows != 1 || (json_int_t)entry->columns != head_dim / 2)
-    return fail(describer->error, GGUF_ROPE_TENSOR " must be %lld floats, half a head", head_dim / 2);
+  if (type->format || entry->rows != 1 || (json_int_t)entry->columns != pairs)
+    return fail(describer->error, "%s must be %lld floats, half a head", name, pairs);
   float *divisors = NEW(&describer->job->arena, float, entry->columns);
   WeightFile file;
   bool read = weight_file_open(part->path, &file, describer->error) &&
@@ -144,9 +153,48 @@ static bool read_rope_divisors(const Describer *describer, json_int_t head_dim) 
                                       describer->error);
   weight_file_close(&file);
   for (size_t i = 0; read && i < entry->columns; i++)
-    if (!(divisors[i] >= 1e-6F)) read = fail(describer->error, GGUF_ROPE_TENSOR " holds %g", divisors[i]);
-  describer->gguf->rope_divisors = divisors;
+    if (!(divisors[i] >= 1e-6F && divisors[i] <= FLT_MAX))
+      read = fail(describer->error, "%s holds %g", name, divisors[i]);
+  *result = divisors;
   return read;
+}
+
+static bool describe_longrope(const Describer *describer, json_int_t pairs, json_t *scaling) {
+  static const Key LISTS[] = {{GGUF_ROPE_TENSORS "factors_short.weight", "short_factor"},
+                              {GGUF_ROPE_TENSORS "factors_long.weight", "long_factor"}};
+  for (const Key *list = LISTS; list < LISTS + COUNT_OF(LISTS); list++) {
+    const float *divisors = NULL;
+    if (!read_divisors(describer, list->gguf, pairs, &divisors)) return false;
+    if (!divisors) continue;
+    json_t *numbers = json_array();
+    for (json_int_t i = 0; i < pairs; i++) json_array_append_new(numbers, json_real(divisors[i]));
+    json_object_set_new(scaling, list->document, numbers);
+    json_object_set_new(scaling, "rope_type", json_string("longrope"));
+  }
+  return true;
+}
+
+static bool describe_rope(const Describer *describer, json_int_t head_dim, json_t *config) {
+  json_t *scaling = job_keep(describer->job, json_object()),
+         *amplitude = get_own(describer, "rope.scaling.attn_factor");
+  for (const Key *key = SCALING_KEYS; key < SCALING_KEYS + COUNT_OF(SCALING_KEYS); key++)
+    if (!is_off(get_own(describer, key->gguf), 0))
+      json_object_set(scaling, key->document, get_own(describer, key->gguf));
+  if (!get_own(describer, "rope.scaling.type") && !is_off(get_own(describer, "rope.scaling.factor"), 1))
+    json_object_set_new(scaling, "rope_type", json_string("linear")); // as llama.cpp takes it
+  json_int_t rotary = json_integer_value(get_own(describer, "rope.dimension_count"));
+  if (rotary <= 0 || head_dim <= 0) rotary = head_dim;
+  if (is_listed(describer, "rope.dimension_count")) // the half keeps the product from being rounded down
+    json_object_set_new(config, "partial_rotary_factor",
+                        json_real(rotary < head_dim ? ((double)rotary + 0.5) / (double)head_dim : 1));
+  if (!describe_longrope(describer, rotary / 2, scaling)) return false;
+  if (json_object_get(scaling, "long_factor"))
+    json_object_set(scaling, "attention_factor", amplitude);
+  else if (!is_off(amplitude, 1))
+    return refuse(describer, "rope.scaling.attn_factor", "that factor without LongRoPE");
+  if (json_object_get(scaling, "rope_type")) json_object_set(config, "rope_scaling", scaling);
+  return read_divisors(describer, GGUF_ROPE_TENSORS "freqs.weight", head_dim / 2,
+                       &describer->gguf->rope_divisors);
 }
 
 static json_int_t head_size(const json_t *config) {
@@ -155,34 +203,31 @@ static json_int_t head_size(const json_t *config) {
   return stated || heads <= 0 ? stated : json_integer_value(json_object_get(config, "hidden_size")) / heads;
 }
 
-// GGUF names the layer whose input a drafter reads, and config.json the one before, whose output that is.
 static void describe_drafter(const Describer *describer, const GgufEntry *markov, json_t *config) {
-  const json_t *layers = get_own(describer, "target_layers");
-  json_t *taps = json_array();
-  for (size_t i = 0; i < json_array_size(layers); i++) {
-    json_int_t layer = json_integer_value(json_array_get(layers, i));
-    json_array_append_new(taps, json_integer(layer > 0 ? layer - 1 : -1));
-  }
   const GgufHeader *part;
-  json_object_set_new(config, "target_layer_ids", taps);
-  json_object_set(config, "block_size", get_own(describer, "block_size"));
   json_object_set(config, "mask_token_id", get(describer, "tokenizer.ggml.mask_token_id"));
   json_object_set_new(config, "markov_rank", json_integer((json_int_t)markov->columns));
   json_object_set_new(config, "enable_confidence_head",
                       json_boolean(gguf_find_entry(describer->gguf, "conf_proj.weight", &part)));
 }
 
-static bool describe_model(const Describer *describer) {
-  json_t *config = add_document(describer, "config.json");
-  json_object_set_new(config, "model_type", json_string(describer->architecture));
-  for (const Key *key = CONFIG_KEYS; key < CONFIG_KEYS + COUNT_OF(CONFIG_KEYS); key++) {
-    json_t *value = get_own(describer, key->gguf);
-    if (json_is_array(value)) return refuse(describer, key->gguf, "layers of different sizes");
-    if (is_off(value, 0)) value = json_null(); // which, unlike no key, never means a model type's own default
-    if (key->required && json_is_null(value))
-      return fail(describer->error, "%s.%s is missing", describer->architecture, key->gguf);
-    json_object_set(config, key->document, value);
+// A null, unlike no key, never means a model type's own default.
+static void copy_keys(const Describer *describer, const Spelling *keys, json_t *config) {
+  for (const Spelling *key = keys; key && key->own; key++) {
+    json_t *value = get_own(describer, key->own);
+    json_object_set(config, key->usual, is_off(value, 0) ? json_null() : value);
   }
+}
+
+static bool describe_model(const Describer *describer) {
+  const GgufForm *form = &describer->architecture->gguf;
+  json_t *config = add_document(describer, "config.json");
+  json_object_set_new(config, "model_type", json_string(describer->architecture->model_type));
+  for (size_t i = 0; i < COUNT_OF(REQUIRED_KEYS); i++)
+    if (is_off(get_own(describer, REQUIRED_KEYS[i]), 0))
+      return fail(describer->error, "%s.%s is missing", describer->name, REQUIRED_KEYS[i]);
+  copy_keys(describer, USUAL_GGUF_KEYS, config);
+  copy_keys(describer, form->keys, config);
   const GgufHeader *part;
   const char *name = is_drafter(describer) ? "markov_w1.weight" : "token_embd.weight";
   const GgufEntry *embedding = gguf_find_entry(describer->gguf, name, &part);
@@ -193,7 +238,11 @@ static bool describe_model(const Describer *describer) {
                       json_boolean(!gguf_find_entry(describer->gguf, "output.weight", &part)));
   json_int_t head_dim = head_size(config); // always stated, so that no recipe can give the divisors another
   if (head_dim) json_object_set_new(config, "head_dim", json_integer(head_dim));
-  return check_features(describer, head_dim) && read_rope_divisors(describer, head_dim);
+  if (form->describe) form->describe(config);
+  for (const Spelling *key = USUAL_GGUF_KEYS; key->own; key++)
+    if (json_is_array(json_object_get(config, key->usual)))
+      return refuse(describer, key->own, "layers of different sizes");
+  return check_features(describer, head_dim) && describe_rope(describer, head_dim, config);
 }
 
 static void describe_generation(const Describer *describer) {

@@ -2,44 +2,19 @@
 #include "compiler/weights/gguf.h"
 
 #include "compiler/base/path.h"
+#include "compiler/weights/aliases.h"
 #include "compiler/weights/gguf_types.h"
 
 #include <string.h>
 
-#define FUSED_QKV ".attn_qkv."
-
 enum { READ_SIZE = 16384 };
-
-// Names without their ".weight" or ".bias".
-static const struct {
-  const char *gguf, *name;
-  bool rotated;
-} MODULES[] = {
-    {"token_embd.", "model.embed_tokens."},
-    {"output_norm.", "model.norm."},
-    {"output.", "lm_head."},
-    {"attn_norm.", "input_layernorm."},
-    {"attn_q.", "self_attn.q_proj.", true},
-    {"attn_k.", "self_attn.k_proj.", true},
-    {"attn_v.", "self_attn.v_proj."},
-    {"attn_q_norm.", "self_attn.q_norm."},
-    {"attn_k_norm.", "self_attn.k_norm."},
-    {"attn_output.", "self_attn.o_proj."},
-    {"ffn_norm.", "post_attention_layernorm."},
-    {"ffn_gate.", "mlp.gate_proj."},
-    {"ffn_up.", "mlp.up_proj."},
-    {"ffn_down.", "mlp.down_proj."},
-    {"enc.output_norm.", "hidden_norm."},
-    {"markov_w1.", "markov_head.markov_w1."},
-    {"markov_w2.", "markov_head.markov_w2."},
-    {"conf_proj.", "confidence_head.proj."},
-};
 
 typedef struct {
   const WeightFile *file;
   const GgufType *type;
   uint64_t offset, row_bytes;
   uint32_t permuted_head; // the head size if the rows are permuted, or 0
+  bool has_one_added;
 } StoredTensor;
 
 typedef struct {
@@ -94,83 +69,88 @@ static bool read_rows(const TensorSource *source, const SourceTensor *tensor, ui
     if (!weight_file_read_floats(stored->file, row_offset(stored, first_row + row), stored->type->float_type,
                                  values + row * tensor->columns, step * tensor->columns, error))
       return false;
+  for (size_t i = 0; stored->has_one_added && i < row_count * tensor->columns; i++) values[i] -= 1;
   return true;
+}
+
+static const GgufModule *find_module(const GgufModule *modules, const char *name) {
+  while (modules && modules->gguf && !starts_with(name, modules->gguf)) modules++;
+  return modules && modules->gguf ? modules : NULL;
 }
 
 // A name that has no counterpart stays, to be refused as a tensor that the model does not use.
-static const char *translate(Arena *arena, const char *name, bool *rotated) {
-  const char *module = name, *layer = "";
+static const char *translate(Arena *arena, const Architecture *architecture, const char *name,
+                             const GgufModule **found) {
+  const char *module = name, *scope = "model.";
   if (starts_with(name, "blk.") && strchr(name + 4, '.')) {
     module = strchr(name + 4, '.') + 1;
-    layer = arena_format(arena, "model.layers.%.*s", (int)(module - name - 4), name + 4);
+    scope = arena_format(arena, "model.layers.%.*s", (int)(module - name - 4), name + 4);
   }
-  for (size_t i = 0; i < COUNT_OF(MODULES); i++) {
-    if (!starts_with(module, MODULES[i].gguf)) continue;
-    *rotated = MODULES[i].rotated;
-    return arena_format(arena, "%s%s%s", layer, MODULES[i].name, module + strlen(MODULES[i].gguf));
-  }
-  return name;
+  *found = find_module(architecture->gguf.modules, module);
+  if (!*found) *found = find_module(USUAL_GGUF_MODULES, module);
+  if (!*found) return name;
+  return arena_format(arena, "%s%s%s", starts_with(HEAD_TENSOR, (*found)->name) ? "" : scope, (*found)->name,
+                      module + strlen((*found)->gguf));
 }
 
-static void add_tensor(Arena *arena, TensorSource *source, const GgufEntry *entry, StoredTensor stored) {
-  bool rotated = false;
-  const char *name = translate(arena, entry->name, &rotated);
-  if (!rotated) stored.permuted_head = 0;
-  stored.offset = entry->offset;
-  stored.row_bytes = entry->columns / stored.type->block_weights * stored.type->block_bytes;
-  StoredTensor *kept = NEW(arena, StoredTensor, 1);
+typedef struct {
+  Arena *arena;
+  TensorSource *source;
+  const ModelConfig *model;
+  const TensorSource *expected;
+} Lister;
+
+static bool is_rotated(const char *name) {
+  const GgufModule *module = USUAL_GGUF_MODULES;
+  while (module->gguf && !(module->is_rotated && strstr(name, module->name))) module++;
+  return module->gguf != NULL;
+}
+
+static void add_tensor(const Lister *lister, SourceTensor tensor, StoredTensor stored) {
+  if (lister->model->architecture->gguf.interleaves_rope && is_rotated(tensor.name))
+    stored.permuted_head = lister->model->head_dim;
+  stored.row_bytes = tensor.columns / stored.type->block_weights * stored.type->block_bytes;
+  StoredTensor *kept = NEW(lister->arena, StoredTensor, 1);
   *kept = stored;
-  PUSH(arena, source->tensors,
-       (SourceTensor){name, entry->rank, entry->rows, entry->columns, stored.type->format, kept});
+  tensor.stored = kept;
+  PUSH(lister->arena, lister->source->tensors, tensor);
 }
 
-// Q, K and V lie one after another, each as it would alone: a matrix's rows, or a bias's columns.
-static bool split_qkv(Arena *arena, TensorSource *source, GgufEntry fused, StoredTensor stored,
-                      const ModelConfig *model, Error *error) {
-  const GgufType *type = stored.type;
-  GgufEntry part = fused;
-  uint64_t *extent = fused.rank == 1 ? &part.columns : &part.rows;
-  uint64_t q = (uint64_t)model->heads * model->head_dim, kv = (uint64_t)model->kv_heads * model->head_dim;
-  if (*extent != q + 2 * kv || (fused.rank == 1 && type->format))
-    return fail(error, "tensor %.200s does not hold the Q, K and V that the configuration calls for",
-                fused.name);
-  const char *module = strstr(fused.name, FUSED_QKV);
-  for (const char *which = "qkv"; *which; which++) {
-    part.name = arena_format(arena, "%.*s.attn_%c.%s", (int)(module - fused.name), fused.name, *which,
-                             module + strlen(FUSED_QKV));
-    *extent = *which == 'q' ? q : kv;
-    add_tensor(arena, source, &part, stored);
-    part.offset += part.rows * (part.columns / type->block_weights * type->block_bytes);
-  }
-  return true;
-}
-
-static bool add_tensors(Arena *arena, TensorSource *source, const GgufHeader *part, StoredTensor stored,
-                        const ModelConfig *model, Error *error) {
-  for (size_t i = 0; i < part->entries.count; i++) {
-    const GgufEntry *entry = &part->entries.items[i];
-    if (!strcmp(entry->name, GGUF_ROPE_TENSOR)) continue;
-    if (!gguf_find_type(entry->type, &stored.type, error)) return false;
-    if (!strstr(entry->name, FUSED_QKV))
-      add_tensor(arena, source, entry, stored);
-    else if (!split_qkv(arena, source, *entry, stored, model, error))
-      return false;
+// The parts of a fused tensor lie one after another, each as it would alone: a matrix's rows, or a bias's
+// columns.
+static bool add_entry(const Lister *lister, const GgufEntry *entry, const WeightFile *file, Error *error) {
+  StoredTensor stored = {file, .offset = entry->offset};
+  if (!gguf_find_type(entry->type, &stored.type, error)) return false;
+  const GgufModule *module;
+  SourceTensor tensor = {translate(lister->arena, lister->model->architecture, entry->name, &module),
+                         entry->rank, entry->rows, entry->columns, stored.type->format};
+  stored.has_one_added = module && module->has_one_added;
+  TensorPart parts[3];
+  size_t count = parts_of_fused(lister->arena, lister->expected, tensor.name, parts);
+  uint64_t *extent = tensor.rank == 1 ? &tensor.columns : &tensor.rows, total = 0;
+  for (size_t i = 0; i < count; i++) total += parts[i].rows;
+  if ((count && *extent != total) || ((stored.has_one_added || (count && tensor.rank == 1)) && tensor.format))
+    return fail(error, "tensor %.200s does not hold what the configuration calls for", entry->name);
+  if (!count) add_tensor(lister, tensor, stored);
+  for (size_t i = 0; i < count; i++) {
+    tensor.name = parts[i].name;
+    *extent = parts[i].rows;
+    add_tensor(lister, tensor, stored);
+    stored.offset += tensor.rows * (tensor.columns / stored.type->block_weights * stored.type->block_bytes);
   }
   return true;
 }
 
 static bool add_parts(Arena *arena, GgufSource *files, const Gguf *gguf, const ModelConfig *model,
                       Error *error) {
-  const char *architecture = json_string_value(json_object_get(gguf->metadata, "general.architecture"));
-  uint32_t permuted_head = strcmp(architecture, "llama") ? 0 : model->head_dim;
-  for (size_t i = 0; i < gguf->parts.count; i++)
-    if (!weight_file_open(gguf->parts.items[i].path, &files->files[i], error) ||
-        !add_tensors(arena, &files->source, &gguf->parts.items[i],
-                     (StoredTensor){&files->files[i], .permuted_head = permuted_head}, model, error))
-      return false;
-  for (size_t i = 0; !strcmp(architecture, GGUF_DRAFTER) && i < files->source.tensors.count; i++) {
-    SourceTensor *tensor = &files->source.tensors.items[i]; // a drafter's names have no prefix
-    if (starts_with(tensor->name, "model.")) tensor->name += strlen("model.");
+  Lister lister = {arena, &files->source, model, expected_tensors(arena, model)};
+  for (size_t i = 0; i < gguf->parts.count; i++) {
+    const GgufHeader *part = &gguf->parts.items[i];
+    if (!weight_file_open(part->path, &files->files[i], error)) return false;
+    for (const GgufEntry *entry = part->entries.items; entry < part->entries.items + part->entries.count;
+         entry++)
+      if (!starts_with(entry->name, GGUF_ROPE_TENSORS) && !add_entry(&lister, entry, &files->files[i], error))
+        return false;
   }
   const SourceTensor *twin = source_sort(&files->source);
   return !twin || fail(error, "%s holds tensor %.200s twice", gguf->path, twin->name);

@@ -1,8 +1,8 @@
 // A PEFT LoRA adapter, merged onto its base in f32 as the rows are read.
 #pragma once
 
-#include "compiler/recipe/model_config.h"
 #include "compiler/weights/source.h"
+#include "models/models.h"
 
 // What the adapter holds for one tensor of the base.
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "compiler/base/numbers.h"
 #include "compiler/base/path.h"
+#include "compiler/weights/aliases.h"
 #include "compiler/weights/mlc_shards.h"
 
 #include <inttypes.h>
@@ -87,7 +88,7 @@ static bool read_rows(const TensorSource *source, const SourceTensor *tensor, ui
 typedef struct {
   Arena *arena;
   MlcSource *mlc;
-  const ModelConfig *model;
+  const TensorSource *expected;
   Error *error;
 } Builder;
 
@@ -106,38 +107,27 @@ static void add_part(const Builder *builder, SourceTensor tensor, Part part) {
 }
 
 static bool add_parts(const Builder *builder, SourceTensor whole, const Fused *fused) {
-  const ModelConfig *model = builder->model;
-  uint64_t q = (uint64_t)model->heads * model->head_dim, kv = (uint64_t)model->kv_heads * model->head_dim;
-  const struct {
-    const char *module, *names[3];
-    uint64_t sizes[3];
-  } fusions[] = {
-      {".qkv_proj.", {"q_proj", "k_proj", "v_proj"}, {q, kv, kv}},
-      {".c_attn.", {"q_proj", "k_proj", "v_proj"}, {q, kv, kv}},
-      {".gate_up_proj.", {"gate_proj", "up_proj"}, {model->intermediate_size, model->intermediate_size}},
-  };
-  for (size_t i = 0; i < COUNT_OF(fusions); i++) {
-    const char *module = strstr(whole.name, fusions[i].module);
-    if (!module) continue;
-    SourceTensor tensor = whole;
-    uint64_t *size = whole.rank == 1 ? &tensor.columns : &tensor.rows, total = *size, start = 0;
-    for (size_t j = 0; j < 3 && fusions[i].names[j]; j++, start += *size) {
-      tensor.name = arena_format(builder->arena, "%.*s.%s.%s", (int)(module - whole.name), whole.name,
-                                 fusions[i].names[j], module + strlen(fusions[i].module));
-      *size = fusions[i].sizes[j];
-      add_part(builder, tensor, (Part){fused, start});
-    }
-    return start == total ||
-           fail(builder->error, "it has %" PRIu64 " outputs, but the configuration calls for %" PRIu64, total,
-                start);
+  TensorPart parts[3];
+  size_t count = parts_of_fused(builder->arena, builder->expected, whole.name, parts);
+  if (!count) add_part(builder, whole, (Part){fused});
+  SourceTensor tensor = whole;
+  uint64_t *size = whole.rank == 1 ? &tensor.columns : &tensor.rows, total = *size, start = 0;
+  for (size_t i = 0; i < count; i++, start += *size) {
+    tensor.name = parts[i].name;
+    *size = parts[i].rows;
+    add_part(builder, tensor, (Part){fused, start});
   }
-  add_part(builder, whole, (Part){fused});
-  return true;
+  return !count || start == total ||
+         fail(builder->error, "it has %" PRIu64 " outputs, but the configuration calls for %" PRIu64, total,
+              start);
 }
 
-static uint64_t input_width(const ModelConfig *model, const char *name) {
-  if (strstr(name, ".o_proj.")) return (uint64_t)model->heads * model->head_dim;
-  return strstr(name, ".down_proj.") ? model->intermediate_size : model->hidden_size;
+// Codes come in whole groups, so only the model knows. One that it does not want is refused later.
+static uint64_t input_width(const Builder *builder, const char *name, uint64_t groups) {
+  TensorPart parts[3];
+  if (parts_of_fused(builder->arena, builder->expected, name, parts)) return parts->columns;
+  const SourceTensor *expected = source_find(builder->expected, name);
+  return expected ? expected->columns : groups * GROUP;
 }
 
 static void transpose(StoredMatrix *matrix) {
@@ -160,7 +150,8 @@ static bool add_quantized(const Builder *builder, const MlcArray *codes) {
     transpose(&fused->values);
     transpose(&fused->scales);
   }
-  uint64_t columns = input_width(builder->model, codes->name), groups = round_up_64(columns, GROUP) / GROUP;
+  uint64_t columns = input_width(builder, name, fused->scales.columns),
+           groups = round_up_64(columns, GROUP) / GROUP;
   if (fused->values.rows != fused->scales.rows || fused->values.columns != groups * GROUP_WORDS ||
       fused->scales.columns != groups)
     return fail(builder->error,
@@ -216,7 +207,7 @@ TensorSource *mlc_tensors(Checkpoint *checkpoint, const char *index_name, const 
   MlcSource *mlc = NEW(arena, MlcSource, 1);
   mlc->source = (TensorSource){.read = read_rows, .read_codes = read_codes, .close = close_shards};
   if (check_quantization(checkpoint, error) && mlc_shards_open(checkpoint, index_name, &mlc->shards, error) &&
-      add_arrays(&(Builder){arena, mlc, model, error}))
+      add_arrays(&(Builder){arena, mlc, expected_tensors(arena, model), error}))
     return &mlc->source;
   close_shards(&mlc->source);
   return NULL;

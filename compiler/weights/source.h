@@ -5,9 +5,6 @@
 #include "compiler/base/error.h"
 #include "compiler/quant/codes.h"
 
-#define EMBEDDING_TENSOR "model.embed_tokens.weight"
-#define HEAD_TENSOR "lm_head.weight"
-
 // A vector is one row.
 typedef struct {
   const char *name;

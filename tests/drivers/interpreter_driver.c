@@ -18,11 +18,12 @@ static void write_logits(void *user, size_t span, uint32_t row, const float *log
 
 static bool write_gradient(const Interpreter *interpreter, const Span *text, Error *error) {
   Pass pass = pass_start(interpreter, text, 1);
-  const Op *head = pass_head(&pass), *const *ops = interpreter->graph.ops.items;
+  const Op *head = pass_logits(&pass), *const *ops = interpreter->graph.ops.items;
   Slot *gradients = NEW(&pass.arena, Slot, head->index + 1);
-  bool done = pass_forward(&pass, (Observer){0}, true, error) &&
-              product(pass_matrix(&pass, head), pass_input(&pass, head, 0), text->count,
-                      pass_slot(&pass, gradients, head), error);
+  bool done = pass_forward(&pass, (Observer){0}, true, error) && pass_evaluate(&pass, head, error);
+  if (done)
+    memcpy(pass_slot(&pass, gradients, head), pass_row(&pass, head, 0),
+           sizeof(float) * text->count * head->width);
   for (size_t i = head->index; done && i; i--) done = pass_backward(&pass, ops[i], gradients, error);
   if (done) fwrite(gradients[0].values, sizeof(float), text->count * ops[0]->width, stdout);
   for (size_t i = 0; i <= head->index; i++) slot_free(&gradients[i]);
@@ -31,7 +32,7 @@ static bool write_gradient(const Interpreter *interpreter, const Span *text, Err
 }
 
 static bool run(Arena *arena, const Interpreter *interpreter, Span text, uint32_t step, Error *error) {
-  Observer observer = {.logits = write_logits, .user = &(uint32_t){interpreter->graph.config->vocab_size}};
+  Observer observer = {.logits = write_logits, .user = &(uint32_t){interpreter->model->vocab_size}};
   if (!step)
     return interpreter_run(interpreter, &text, 1, observer, error) &&
            write_gradient(interpreter, &text, error);

@@ -76,7 +76,11 @@ def metadata_entry(key, value_type, value):
 TABLES = [
     ("header", "<3I", "name api report_slots"),
     ("requirements", "<8I", "kind name a b c d e f"),
-    ("buffers", "<IIQQ4I", "kind flags size section_offset section bytes_per_position planes reserved"),
+    (
+        "buffers",
+        "<IIQQ4I",
+        "kind flags size section_offset section bytes_per_position reserved rewind_distance",
+    ),
     ("fields", "<4I", "id buffer offset size"),
     ("kernels", "<4I", "name code_offset code_size binding_count"),
     ("bindings", "<IIQQ", "buffer writable offset size"),

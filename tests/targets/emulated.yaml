@@ -24,10 +24,7 @@ sampler_threads: 128
 resident_groups: 8
 resident_threads: 64
 resident_registers: 20
-ahead_qkv_kib: 2
-ahead_attention_kib: 2
-ahead_output_kib: 2
-ahead_gated_kib: 4
-ahead_down_kib: 4
+resident_unroll: 4
+ahead_kib: 6
 resident_block: 32
 resident_patience: 100000000

@@ -43,7 +43,8 @@ ingot_status ingot_session_feed(ingot_session *session, PackRole role, uint32_t 
   Job job = {{.rows = end - session->cached, .position = session->cached}};
   TRY(choose_chunk(session, role, &job, error));
   // A state that cannot be rewound would have to be read again, so there a probe runs on as a chunk.
-  bool can_discard = role != PACK_ROLE_SCORE && (session->model->can_rewind || session->cached == 0);
+  bool can_discard =
+      role != PACK_ROLE_SCORE && (job.work.rows <= session->model->rewind_distance || session->cached == 0);
   bool is_discarded = job.is_sliced && can_discard;
   ingot_session_write_input(session, job.work.rows);
   *rows = is_discarded ? 0 : job.work.rows;

@@ -59,9 +59,12 @@ static ingot_status describe_variant(ingot_model *model, ingot_error *error) {
     if (program->role == PACK_ROLE_SCORE)
       model->info.score_rows = larger(model->info.score_rows, program->rows);
   }
-  model->can_rewind = true;
-  for (uint32_t i = 0; i < variant->buffer_count; i++)
-    if (variant->buffers[i].flags & PACK_BUFFER_NO_REWIND) model->can_rewind = false;
+  model->rewind_distance = UINT32_MAX;
+  for (const PackBuffer *buffer = variant->buffers; buffer < variant->buffers + variant->buffer_count;
+       buffer++)
+    if (buffer->flags & PACK_BUFFER_NO_REWIND)
+      model->rewind_distance = smaller(model->rewind_distance, buffer->rewind_distance);
+  model->can_rewind = model->rewind_distance >= PACK_LEAST_REWIND;
   return INGOT_OK;
 }
 

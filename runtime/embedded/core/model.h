@@ -7,7 +7,8 @@ struct ingot_model {
   ingot_model_info info;
   Device *device;
   const Variant *variant;
-  bool can_rewind;
+  bool can_rewind;              // by a few positions, at least
+  uint32_t rewind_distance;     // from the furthest that has been written
   ingot_program_info *programs; // one for each of the variant's; a self-test has no role
 };
 

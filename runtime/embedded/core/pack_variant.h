@@ -80,6 +80,8 @@ enum {
   PACK_BUFFER_DRAFTER = 2,   // only the drafter's programs bind it, so a runtime may leave it out with them
 };
 
+enum { PACK_LEAST_REWIND = 32 }; // enough for rejected drafts, and for rounds that were started ahead
+
 // A session's buffers start as zeros. A buffer has size + bytes_per_position * context bytes.
 typedef struct {
   uint32_t kind; // PackBufferKind
@@ -87,9 +89,11 @@ typedef struct {
   uint64_t size;
   uint64_t section_offset;     // weights: where the range starts; page-aligned
   uint32_t section;            // weights: the section's tag
-  uint32_t bytes_per_position; // state: all planes together
-  uint32_t planes;             // state: the buffer is this many arrays of [context] positions, end to end
+  uint32_t bytes_per_position; // state
   uint32_t reserved;
+  // State with NO_REWIND: if not 0, going back needs no replay after all, as long as no position has been
+  // written that is further on than this. It is at least PACK_LEAST_REWIND.
+  uint32_t rewind_distance;
 } PackBuffer;
 
 // Fields are the only places in a buffer that the host touches. A runtime leaves unknown ones at zero.

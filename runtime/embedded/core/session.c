@@ -120,15 +120,21 @@ ingot_status ingot_session_check_tokens(const ingot_session *session, const uint
   return INGOT_OK;
 }
 
+void ingot_session_rewind(ingot_session *session, uint32_t position) {
+  if (position < session->cached && !session->model->can_rewind) session->needs_zeroing = true;
+  bool is_lost = session->written > position && session->written - position > session->model->rewind_distance;
+  session->cached = session->needs_zeroing || is_lost ? 0 : position;
+  if (!session->cached) session->written = 0;
+  session->speculation.drafter_cached = smaller(session->speculation.drafter_cached, session->cached);
+}
+
 void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, uint32_t count,
                               uint32_t reusable, uint64_t scope) {
   if (scope != session->cache_scope) reusable = 0;
   session->cache_scope = scope;
   uint32_t common = 0;
   while (common < smaller(reusable, session->cached) && session->tokens[common] == tokens[common]) common++;
-  if (common < session->cached && !session->model->can_rewind) session->needs_zeroing = true;
-  session->cached = session->needs_zeroing ? 0 : common;
-  session->speculation.drafter_cached = smaller(session->speculation.drafter_cached, session->cached);
+  ingot_session_rewind(session, common);
   session->token_count = count;
   memset(session->probes, 0, session->variant->program_count * sizeof *session->probes);
   if (count) memcpy(session->tokens, tokens, count * sizeof *tokens);
@@ -200,6 +206,9 @@ ingot_status ingot_session_run_job(ingot_session *session, Run run, Job job, uin
   size_t logits_size = (size_t)logit_rows * session->pack->info.vocabulary_size * sizeof(float);
   if (!session->queued && session->variant->programs[run.program].role != PACK_ROLE_DRAFTER_VERIFY)
     session->speculation.busy_since = ingot_seconds();
+  // A round's position leaves out the rounds that are ahead of it.
+  session->written =
+      larger(session->written, job.work.position + job.work.rows + session->reply.rounds_ahead);
   session->device_failure = ingot_pacer_enqueue(&session->pacer, job, logits_size, error);
   if (session->device_failure == INGOT_OK) session->queue[session->queued++] = run;
   return session->device_failure;

@@ -61,7 +61,8 @@ struct ingot_session {
   // The state holds, or will when the queue is done, the first `cached` of these; the rest are still to come.
   uint32_t *tokens;
   uint32_t cached, token_count;
-  uint64_t cache_scope; // of the request that they came from
+  uint32_t written;     // the furthest that the state may have reached since it last began at position 0
+  uint64_t cache_scope; // of the request that the tokens came from
   bool needs_zeroing;   // the buffers' contents cannot be built on
 
   Run queue[RUNNER_QUEUE_LIMIT]; // oldest first
@@ -87,6 +88,9 @@ void ingot_session_end_reply(ingot_session *session);
 
 ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
                                         ingot_error *error);
+
+// Goes back to `position`, or to the start if a ring no longer holds what the next token would need there.
+void ingot_session_rewind(ingot_session *session, uint32_t position);
 
 // Makes these the tokens to come, keeping at most `reusable` of those that are cached in this scope.
 void ingot_session_set_tokens(ingot_session *session, const uint32_t *tokens, uint32_t count,

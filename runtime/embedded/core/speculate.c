@@ -114,7 +114,7 @@ static void catch_up(ingot_session *session) {
   Speculation *speculation = &session->speculation;
   speculation->drafter_bucket.balance -= cost_of_catching_up(session);
   speculation->has_backed_off = false;
-  session->cached = speculation->drafter_cached;
+  ingot_session_rewind(session, speculation->drafter_cached);
 }
 
 void ingot_speculation_begin(ingot_session *session) {

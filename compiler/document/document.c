@@ -1,8 +1,8 @@
 // Parsing. Values are Jansson's whichever the syntax; line numbers come from libyaml, which reads JSON too.
-#include "compiler/recipe/document.h"
+#include "compiler/document/document.h"
 
 #include "compiler/base/path.h"
-#include "compiler/recipe/scalar.h"
+#include "compiler/document/scalar.h"
 
 #include <string.h>
 #include <yaml.h>

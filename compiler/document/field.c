@@ -1,8 +1,8 @@
 // Typed access to a document's values.
-#include "compiler/recipe/document.h"
+#include "compiler/document/document.h"
 
 #include "compiler/base/path.h"
-#include "compiler/recipe/scalar.h"
+#include "compiler/document/scalar.h"
 
 #include <ctype.h>
 #include <stdarg.h>

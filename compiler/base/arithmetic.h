@@ -1,4 +1,4 @@
-// The interpreter's f32 arithmetic. The source fixes the order of every sum, and nothing comes from libm but
+// The compiler's f32 arithmetic. The source fixes the order of every sum, and nothing comes from libm but
 // the square root, so any compiler and any vector width give the same bits.
 #pragma once
 

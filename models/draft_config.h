@@ -1,13 +1,13 @@
 // A DSpark drafter's shape, checked against its target's.
 #pragma once
 
-#include "compiler/recipe/model_config.h"
+#include "models/model_config.h"
 
 enum { DRAFT_MOST_TAPS = 16, DRAFT_MOST_BLOCK = 7 };
 
 typedef struct {
-  ModelConfig
-      model; // of its own layers. The hidden size, which must be even, and the vocabulary are the target's
+  // Of its own layers. The hidden size, which must be even, and the vocabulary are the target's.
+  ModelConfig model;
   uint32_t block_size; // drafts in a round
   uint32_t mask_token, markov_rank;
   uint32_t taps[DRAFT_MOST_TAPS], tap_count; // the target's layers whose outputs it reads, in rising order

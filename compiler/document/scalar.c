@@ -1,4 +1,4 @@
-#include "compiler/recipe/scalar.h"
+#include "compiler/document/scalar.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,9 +2,8 @@
 // each 32-byte sector. That takes an eighth of the registers that loading them early would.
 #pragma once
 
-#include "compiler/kernels/projection.h"
-
-enum { LOOKAHEAD_SPANS = 4 * LAYER_MATRICES }; // two layers' gains and matrices
+#include "compiler/kernels/hints.h"
+#include "compiler/kernels/kernel.h"
 
 // Bytes of a binding, from `start` on. `start` and `last` count 16-byte steps.
 typedef struct {
@@ -16,27 +15,26 @@ typedef struct {
 typedef struct {
   const Target *target;
   uint32_t threads;
-  Span spans[LOOKAHEAD_SPANS];
-  uint32_t span_count;
+  LIST(Span) spans;
   uint32_t cursor; // in rounds, in each of which every invocation reads one word
   Variable *words;
   uint32_t unread; // how many of them hold words that have not been collected
   Variable sink;   // depends on every word, so that the driver keeps the loads
-} Lookahead;
+} Prefetcher;
 
-// At most `most_kib` may be touched between two collections.
-Lookahead lookahead_begin(const Target *target, uint32_t threads, uint32_t most_kib);
+// At most `most_rounds` may be touched between two collections.
+Prefetcher prefetch_begin(const Target *target, uint32_t threads, uint32_t most_rounds);
 
 // Seems to write the sink to that place in the work buffer, and never does.
-void lookahead_finish(const Lookahead *ahead, uint32_t offset);
+void prefetch_finish(const Prefetcher *ahead, uint32_t offset);
 
-// Adds a stage's gains, if it has any, and its strips. Returns the cursor's value after them.
-uint32_t lookahead_add(Lookahead *ahead, const Projection *projection, Value first_strip, uint32_t strips);
+// Returns the cursor's value after it.
+uint32_t prefetch_add(Prefetcher *ahead, Span span);
 
-uint32_t lookahead_rounds(const Lookahead *ahead, uint32_t kib);
+uint32_t prefetch_rounds(uint32_t threads, uint32_t bytes);
 
 // Starts on the rounds up to `end`, but not before `progress` has been computed.
-void lookahead_touch(Lookahead *ahead, uint32_t end, Value progress);
+void prefetch_touch(Prefetcher *ahead, uint32_t end, Value progress);
 
 // Uses the words read so far, which waits for them.
-void lookahead_collect(Lookahead *ahead);
+void prefetch_collect(Prefetcher *ahead);

@@ -1,0 +1,77 @@
+// Gives each state its form, a log or a ring, and cuts them all into bindable buffers.
+//
+// A buffer has its rings first, and then its logs, whose length is the session's context.
+#include "compiler/backend/variant.h"
+#include "compiler/kernels/attention.h"
+
+// The rows of a ring of inputs beyond its reach. A prefill reads its own from the activation, so few will do.
+enum { HISTORY_SLACK = 64 };
+
+static StateShape shape_of(const Variant *variant, const State *state) {
+  if (state->kind == STATE_INPUTS)
+    return (StateShape){round_up(state->head_size, 4) * 4, state->reach + HISTORY_SLACK};
+  // A chunk's keys are all written before its first token attends.
+  uint64_t rows = round_up_64((uint64_t)state->reach + larger(variant_most_rows(variant), PACK_LEAST_REWIND),
+                              PACK_LEAST_REWIND);
+  return (StateShape){2 * state->heads * attention_stride(state->head_size) * 2,
+                      rows < variant->env.context ? (uint32_t)rows : 0};
+}
+
+typedef struct {
+  uint64_t rings, per_position, spare; // bytes
+  uint32_t slack;                      // the least of its rings'
+} Contents;
+
+static Contents with_state(Contents contents, const Target *target, const State *state, StateShape shape) {
+  if (shape.ring_rows) {
+    contents.rings += (uint64_t)shape.ring_rows * shape.row_bytes;
+    contents.slack = smaller(contents.slack, shape.ring_rows - state->reach);
+    return contents;
+  }
+  contents.per_position += shape.row_bytes;
+  // The resident kernel reads a whole block, even past the context's end.
+  uint64_t spare = target->resident_groups ? (uint64_t)shape.row_bytes * attention_largest_block(target) : 0;
+  if (spare > contents.spare) contents.spare = spare;
+  return contents;
+}
+
+static uint64_t size_of(const Variant *variant, Contents contents) {
+  return contents.rings + contents.per_position * variant->env.context + contents.spare;
+}
+
+static void add_buffer(Variant *variant, Placement *part, size_t first, size_t end, Contents contents) {
+  for (size_t i = first; i < end; i++)
+    if (!part->states[i].shape.ring_rows) part->states[i].shape.base = (uint32_t)(contents.rings / 16);
+  PUSH(&variant->arena, variant->buffers,
+       (PackBuffer){PACK_BUFFER_STATE, buffer_flags(part) | (contents.rings ? PACK_BUFFER_NO_REWIND : 0),
+                    contents.rings + contents.spare, .bytes_per_position = (uint32_t)contents.per_position,
+                    .rewind_distance = contents.rings ? contents.slack : 0});
+}
+
+bool variant_plan_state(Variant *variant, Placement *part, Error *error) {
+  const States *states = &part->model->graph.states;
+  const Contents empty = {.slack = UINT32_MAX};
+  Contents contents = empty;
+  size_t first = 0;
+  part->states = NEW(&variant->arena, PlacedState, states->count);
+  for (size_t i = 0; i < states->count; i++) {
+    const State *state = states->items[i];
+    StateShape shape = shape_of(variant, state);
+    if (!variant_check_binding(variant, "one layer's KV cache at this context_window_size",
+                               size_of(variant, with_state(empty, variant->env.target, state, shape)), error))
+      return false;
+    if (size_of(variant, with_state(contents, variant->env.target, state, shape)) > binding_limit(variant)) {
+      add_buffer(variant, part, first, i, contents);
+      contents = empty;
+      first = i;
+    }
+    part->states[i] =
+        (PlacedState){{arena_format(&variant->arena, "state%zu", i), .state = state},
+                      shape,
+                      (uint32_t)variant->buffers.count,
+                      (uint32_t)((shape.ring_rows ? contents.rings : contents.per_position) / 16)};
+    contents = with_state(contents, variant->env.target, state, shape);
+  }
+  if (states->count) add_buffer(variant, part, first, states->count, contents);
+  return true;
+}

@@ -1,0 +1,245 @@
+#include "compiler/kernels/evaluation.h"
+
+#include "compiler/graph/rows.h"
+#include "compiler/kernels/activation.h"
+
+Site site_of(const KernelSpec *spec) {
+  return (Site){spec->env,
+                step_load(spec->rows),
+                parameter(PARAMETER_CONSTANTS),
+                {spec->state, parameter(PARAMETER_STATE)},
+                KIR_READ_ONLY};
+}
+
+Evaluation evaluation_of(const Site *site, const Block *block, uint32_t lanes, Value token, uint32_t items,
+                         const Value *places) {
+  size_t count = block->terms.count * items;
+  return (Evaluation){
+      *site, block, lanes, items, token, places, .fetched = VALUES(count), .values = VALUES(count)};
+}
+
+static uint32_t span_of(const Evaluation *e) { return layout_span(e->block->layout); }
+
+Value evaluation_place_in_range(const Evaluation *e, uint32_t item) {
+  return min(e->places[item], round_up(span_of(e), e->lanes) - e->lanes);
+}
+
+// Fetching
+
+static Value fetch_constants(const Evaluation *e, uint32_t offset, uint32_t lanes, Value place) {
+  Array constants = buffer_array(BINDING_CONSTANTS, e->site.access, floats(lanes), 0);
+  return load(advance(constants, mul(e->site.constants, 4 / lanes)), add(quot(place, lanes), offset / lanes));
+}
+
+static Value fetch_vector(const Evaluation *e, uint32_t offset, uint32_t item) {
+  if (!e->matrix_row) return fetch_constants(e, offset, e->lanes, evaluation_place_in_range(e, item));
+  Value quad = fetch_constants(e, offset, 4, e->matrix_row);
+  return e->lanes == 4 ? quad : vec2(part(quad, 0), part(quad, 2));
+}
+
+static KirAccess access_to(const Evaluation *e, uint32_t activation) {
+  for (const Term *term = e->block->terms.items; term < e->block->terms.items + e->block->terms.count; term++)
+    if (term->kind == OP_STORE && term->activation == activation) return KIR_READ_WRITE;
+  return e->site.access;
+}
+
+static Value fetch_input(const Evaluation *e, const Term *term, Value token, uint32_t item) {
+  const KernelEnv *env = e->site.env;
+  Layout own = e->block->layout, held = env->activations[term->activation].layout;
+  KirAccess access = access_to(e, term->activation);
+  Value place = evaluation_place_in_range(e, item), parts[4];
+  View view = term->view;
+  if (term_reads_in_place(term, e->block, &env->activations[term->activation]) ||
+      (layout_is_plain(own) && layout_is_plain(held) && term->width == own.width && view.run == view.step &&
+       view.first % e->lanes == 0))
+    return activation_load(env, term->activation, access, e->lanes, token, add(place, view.first));
+  for (uint32_t i = 0; i < e->lanes; i++) {
+    Value element = rem(element_at(own, add(place, i)), term->width);
+    Value source = place_of(held, calc(element / view.run * view.step + element % view.run + view.first,
+                                       element, view.run, view.step, view.first));
+    Value pair = activation_load(env, term->activation, access, 2, token, source);
+    parts[i] = choose(eq(rem(source, 2), 0), part(pair, 0), part(pair, 1));
+  }
+  return vector(e->lanes, parts);
+}
+
+// The sum over all taps but the last. Earlier tokens of this step are in the activation, and older ones in
+// the ring.
+static Value fetch_past(const Evaluation *e, const Term *term, uint32_t item) {
+  const Term *input = &e->block->terms.items[term->operands[0]];
+  Value position = step_position(e->site.step, e->token), sum = filled(floats(e->lanes), 0);
+  for (uint32_t tap = 0, back = term->taps - 1; back; tap++, back--) {
+    Array ring = state_row(e->site.state, e->site.access, floats(e->lanes), e->site.step,
+                           sub(max(position, back), back));
+    Value old = choose(ge(position, back), load(ring, quot(evaluation_place_in_range(e, item), e->lanes)), 0);
+    Value x = choose(ge(e->token, back), fetch_input(e, input, sub(max(e->token, back), back), item), old);
+    sum = mad(x, fetch_vector(e, term->offset + tap * round_up(span_of(e), TILE_COLUMNS), item), sum);
+  }
+  return sum;
+}
+
+static Value fetch(const Evaluation *e, const Term *term, uint32_t item) {
+  switch (term->kind) {
+  case OP_INPUT: return fetch_input(e, term, e->token, item);
+  case OP_CONVOLUTION: return fetch_past(e, term, item);
+  case OP_TURNS: return fetch_vector(e, term->offset, item);
+  case OP_TENSOR:
+    return term->is_scalar ? part(fetch_constants(e, term->offset, 4, value_of(0)), 0)
+                           : fetch_vector(e, term->offset, item);
+  case OP_ROTATE:
+    return activation_load(e->site.env, term->activation, e->site.access, e->lanes, e->token,
+                           rem(e->places[item], e->block->layout.head_stride));
+  default: return NULL;
+  }
+}
+
+void evaluation_fetch(const Evaluation *e) {
+  for (size_t term = 0; term < e->block->terms.count; term++)
+    for (uint32_t item = 0; item < e->items; item++)
+      if (!evaluation_fetched(e, term)[item])
+        evaluation_fetched(e, term)[item] = fetch(e, &e->block->terms.items[term], item);
+}
+
+// Computing
+
+// The bound keeps the divisor inside the range in which Vulkan promises an accurate quotient.
+Value sigmoid_of(Value x) { return quot(1.0, add(exp2_of(min(mul(x, -LOG2_E), 100.0)), 1.0)); }
+
+static Value normal_cdf_of(Value x) {
+  Value t = quot(1.0, mad(max(x, sub(0.0, x)), NORMAL_CDF_RATE, 1.0)), series = value_of(0.0);
+  for (size_t i = COUNT_OF(NORMAL_CDF_TERMS); i--;) series = mul(add(series, NORMAL_CDF_TERMS[i]), t);
+  Value tail = mul(series, exp2_of(mul(mul(x, x), -LOG2_E / 2)));
+  return choose(lt(x, 0.0), tail, sub(1.0, tail));
+}
+
+// The floats of `halves` are whole numbers under 2^16, which adding 2^23 leaves in the low bits.
+static Value phase_of(Value halves, Value position) {
+  Value bits = bit_and(bitcast(U32X2, add(halves, 0x1p23)), 0xffff);
+  return mul(mad(part(bits, 0), 0x10000, part(bits, 1)), position);
+}
+
+// A GPU's own cosines are too coarse, so the angle is brought within an eighth of a turn, for a series.
+static Value cosine_and_sine(Value phase) {
+  Value shifted = add(phase, 0x20000000), quarter = shr(shifted, 30);
+  Value x = mul(sub(convert(KIR_F32, bit_and(shifted, 0x3fffffff)), 0x1p29), 6.283185307179586 * 0x1p-32);
+  Value square = mul(x, x), series = filled(F32X2, 1);
+  for (int n = 8; n; n -= 2)
+    series = mad(mul(series, square), vec2(-1.0 / (n * (n - 1)), -1.0 / (n * (n + 1))), 1.0);
+  Value cosine = part(series, 0), sine = mul(part(series, 1), x);
+  Value turned = choose(eq(rem(quarter, 2), 0), vec2(cosine, sine), vec2(sub(0.0, sine), cosine));
+  return mul(turned, choose(lt(quarter, 2), 1.0, -1.0));
+}
+
+static Value turns_of(const Evaluation *e, Value frequencies) {
+  Value parts[4], position = step_position(e->site.step, e->token);
+  for (uint32_t i = 0; i < e->lanes; i += 2) {
+    Value pair = cosine_and_sine(phase_of(vec2(part(frequencies, i), part(frequencies, i + 1)), position));
+    parts[i] = part(pair, 0);
+    parts[i + 1] = part(pair, 1);
+  }
+  return vector(e->lanes, parts);
+}
+
+// A mean is one number for a whole item.
+static Value widened(const Evaluation *e, Value value) {
+  return type_of(value).lanes == 1 ? vector(e->lanes, (Value[]){value, value, value, value}) : value;
+}
+
+static Value rotated(const Evaluation *e, Value values, Value turns) {
+  Value parts[4];
+  for (uint32_t i = 0; i < e->lanes; i += 2) {
+    Value a = part(values, i), b = part(values, i + 1), cosine = part(turns, i), sine = part(turns, i + 1);
+    parts[i] = sub(mul(a, cosine), mul(b, sine));
+    parts[i + 1] = mad(b, cosine, mul(a, sine));
+  }
+  return vector(e->lanes, parts);
+}
+
+static Value without_padding(const Evaluation *e, Value value, uint32_t item) {
+  Layout layout = e->block->layout;
+  if (layout.head_size == layout.head_stride && layout.width % e->lanes == 0) return widened(e, value);
+  Value parts[4], within = rem(e->places[item], round_up(layout.head_stride, e->lanes));
+  for (uint32_t i = 0; i < e->lanes; i++)
+    parts[i] = choose(lt(add(within, i), layout.head_size), part(widened(e, value), i), 0.0);
+  return vector(e->lanes, parts);
+}
+
+static Value mean_of(const Evaluation *e, const Term *term, const Value *values) {
+  Value own = filled(floats(e->lanes), 0);
+  for (uint32_t item = 0; item < e->items; item++) {
+    Value x = choose(lt(e->places[item], span_of(e)), without_padding(e, values[item], item), 0);
+    own = term->of_squares ? mad(x, x, own) : add(x, own);
+  }
+  return mul(team_sum(e->site.env->target, e->threads, e->team, sum_of_parts(own)),
+             1.0 / e->block->mean_group);
+}
+
+static Value compute(const Evaluation *e, const Term *term, uint32_t item, Value fetched) {
+  Value a = e->values[term->operands[0] * e->items + item],
+        b = e->values[term->operands[1] * e->items + item];
+  switch (term->kind) {
+  case OP_NUMBER: return value_of(term->number);
+  case OP_ADD: return add(a, b);
+  case OP_MULTIPLY: return mul(a, b);
+  case OP_MAXIMUM: return max(a, b);
+  case OP_SIGMOID: return sigmoid_of(a);
+  case OP_NORMAL_CDF: return normal_cdf_of(a);
+  case OP_RSQRT: return rsqrt_of(a);
+  case OP_ROTATE: return rotated(e, widened(e, a), fetched);
+  case OP_TURNS: return turns_of(e, fetched);
+  case OP_CONVOLUTION:
+    return mad(a, fetch_vector(e, term->offset + (term->taps - 1) * round_up(span_of(e), TILE_COLUMNS), item),
+               fetched);
+  default: return fetched;
+  }
+}
+
+// What follows from a mean alone is computed once for all items.
+static bool is_alike_for_all_items(const Evaluation *e, const Term *term) {
+  if (term->kind < OP_ADD || term->kind > OP_RSQRT) return term->kind == OP_NUMBER || term->kind == OP_MEAN;
+  const Value *a = &e->values[term->operands[0] * e->items], *b = &e->values[term->operands[1] * e->items];
+  return a[0] == a[1] && (term->kind >= OP_SIGMOID || b[0] == b[1]);
+}
+
+void evaluation_compute(const Evaluation *e) {
+  for (size_t i = 0; i < e->block->terms.count; i++) {
+    const Term *term = &e->block->terms.items[i];
+    Value *values = &e->values[i * e->items];
+    values[0] = term->kind == OP_MEAN ? mean_of(e, term, &e->values[term->operands[0] * e->items])
+                                      : compute(e, term, 0, evaluation_fetched(e, i)[0]);
+    for (uint32_t item = 1; item < e->items; item++)
+      values[item] = is_alike_for_all_items(e, term) ? values[0]
+                                                     : compute(e, term, item, evaluation_fetched(e, i)[item]);
+  }
+}
+
+// Storing
+
+Value evaluation_result(const Evaluation *e, const Term *store, uint32_t item) {
+  return without_padding(e, e->values[store->operands[0] * e->items + item], item);
+}
+
+void evaluation_store_term(const Evaluation *e, const Term *store, uint32_t item) {
+  const Site *site = &e->site;
+  const Route *route = site->routes ? &site->routes[store->activation] : NULL;
+  Value place = e->places[item], values = evaluation_result(e, store, item);
+  KIR_IF (lt(place, span_of(e))) {
+    for (uint32_t i = 0; route && route->mailbox.tag && i < e->lanes; i += 2)
+      mailbox_send(&route->mailbox, add(quot(place, 2), i / 2), vec2(part(values, i), part(values, i + 1)));
+    if (is_in_state(site->env->activations[store->activation].encoding))
+      state_store(site->env, store->activation, site->state, site->step, e->token, place, values);
+    else
+      KIR_IF (route ? route->to_memory : truth(true))
+        activation_store(site->env, store->activation, e->token, place, values);
+  }
+}
+
+void evaluation_store(const Evaluation *e, Stores stores) {
+  for (const Term *term = e->block->terms.items; term < e->block->terms.items + e->block->terms.count;
+       term++) {
+    if (term->kind != OP_STORE) continue;
+    bool is_history = e->site.env->activations[term->activation].encoding == ENCODING_HISTORY;
+    if (stores == (is_history ? STORES_BUT_HISTORY : STORES_ONLY_HISTORY)) continue;
+    for (uint32_t item = 0; item < e->items; item++) evaluation_store_term(e, term, item);
+  }
+}

@@ -1,0 +1,55 @@
+// The words that a model's file is written in: modules, under the names that transformers gives their
+// tensors.
+#pragma once
+
+#include "compiler/graph/graph.h"
+#include "models/config.h"
+
+// A graph under construction. Inside a layer, modules' names follow "<prefix>layers.<number>.".
+typedef struct {
+  Graph *graph;
+  Config *config;
+  const ModelConfig *model;
+  uint32_t context; // the most positions that the pack will have
+  const char *prefix;
+  const Weight *embedding;
+  double gain_offset; // what its norms add to their weights
+} Net;
+
+static inline uint32_t layer_of(const Net *net) { return net->graph->layer; }
+
+// Ends the present layer, if any, with `x`, and starts the next. False after the last.
+bool next_layer(Net *net, const Op *x);
+
+// Names the ops that follow, in profiles.
+void label(const Net *net, const char *name);
+
+const Weight *weight_of(const Net *net, const char *name, uint32_t rows, uint32_t columns);
+const Op *tensor(const Net *net, const char *name, uint32_t rows, uint32_t columns);
+
+const Op *embedding(Net *net);
+const Op *linear(const Net *net, const Op *x, const char *module, uint32_t width, bool has_bias);
+
+// Over a whole row, or over each head with one weight for all.
+const Op *rms_norm(const Net *net, const Op *x, const char *module);
+const Op *head_norm(const Net *net, const Op *x, const char *module, uint32_t head_size);
+
+const Op *sum(const Net *net, const Op *a, const Op *b);
+const Op *times(const Net *net, const Op *a, const Op *b);
+const Op *scaled(const Net *net, const Op *x, double factor);
+const Op *slice(const Net *net, const Op *x, uint32_t first, uint32_t width);
+
+// cap * tanh(x / cap). A cap of 0 is none.
+const Op *soft_cap(const Net *net, const Op *x, double cap);
+
+typedef const Op *Nonlinearity(const Net *net, const Op *x);
+Nonlinearity silu, gelu, gelu_tanh, relu;
+
+// The one that a config's key names.
+Nonlinearity *activation_in(const Net *net, const char *key, Nonlinearity *fallback);
+
+// down(activation(gate x) * up x), under Llama's names.
+const Op *gated_mlp(const Net *net, const Op *x, Nonlinearity *activation, bool has_bias);
+
+// Makes the logits of a normed row the graph's output.
+void head(const Net *net, const Op *x, double cap);

@@ -1,0 +1,155 @@
+#!/usr/bin/env python3
+"""Writes a checkpoint of any family with random weights: a tiny one, or one of a published model's shape.
+
+transformers says which tensors it has, and random_checkpoint.py draws them.
+"""
+
+import argparse
+import copy
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from random_checkpoint import LOGIT_STD, Settings, Tensor, write_shard, write_tokenizer
+
+Keys = dict[str, Any]
+SLIDING, FULL = "sliding_attention", "full_attention"
+NORMS_THAT_ADD_ONE = ("Gemma3RMSNorm",)
+
+
+@dataclass(frozen=True)
+class Shape:
+    model_type: str
+    keys: Keys
+    wrapper_type: str = ""  # of a multimodal checkpoint that holds it
+    wrapper_keys: Keys = field(default_factory=dict)
+
+    def with_keys(self, **keys: Any) -> "Shape":
+        return Shape(self.model_type, self.keys | keys, self.wrapper_type, self.wrapper_keys)
+
+
+def sizes(layers: int, hidden: int, intermediate: int, heads: int, kv_heads: int, vocab: int) -> Keys:
+    return {
+        "num_hidden_layers": layers,
+        "hidden_size": hidden,
+        "intermediate_size": intermediate,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
+        "vocab_size": vocab,
+    }
+
+
+def rope(base: float, kind: str = "default", **more: Any) -> Keys:
+    return {"rope_type": kind, "rope_theta": base, **more}
+
+
+def tiny(layers: int, **keys: Any) -> Keys:
+    """No size is a whole number of tiles, and a window or an original context is soon passed."""
+    return sizes(layers, 72, 100, 6, 2, 331) | {"max_position_embeddings": 256} | keys
+
+
+GEMMA3 = tiny(
+    3, head_dim=24, sliding_window=11, query_pre_attn_scalar=10, layer_types=[SLIDING, FULL, SLIDING]
+)
+GEMMA3["rope_parameters"] = {SLIDING: rope(1e3), FULL: rope(1e5, "linear", factor=4.0)}
+SIGLIP = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+LONGROPE = rope(
+    1e4, "longrope", partial_rotary_factor=0.5, short_factor=[1.0, 1.5, 2.0], long_factor=[1.0, 3.0, 9.0]
+)
+YARN = rope(1e4, "yarn", factor=8.0, original_max_position_embeddings=32, beta_fast=4.0, beta_slow=0.5)
+
+TINY = {
+    "llama": Shape("llama", tiny(2, attention_bias=True, mlp_bias=True, hidden_act="gelu")),
+    "mistral": Shape("mistral", tiny(2, sliding_window=11)),
+    "qwen2": Shape("qwen2", tiny(2, use_sliding_window=True, sliding_window=11, max_window_layers=1)),
+    "qwen3": Shape("qwen3", tiny(2, head_dim=40, rope_parameters=YARN)),
+    "smollm3": Shape("smollm3", tiny(3, no_rope_layer_interval=2)),
+    "phi3": Shape(
+        "phi3",
+        tiny(
+            2,
+            sliding_window=11,
+            original_max_position_embeddings=256,
+            max_position_embeddings=2048,
+            rope_parameters=LONGROPE,
+        ),
+    ),
+    "gemma3": Shape("gemma3_text", GEMMA3 | {"final_logit_softcapping": 3.0}),
+    "gemma3-wrapped": Shape(
+        "gemma3_text",
+        GEMMA3,
+        "gemma3",
+        {"vision_config": SIGLIP | {"image_size": 8, "patch_size": 4}, "mm_tokens_per_image": 4},
+    ),
+    "lfm2": Shape("lfm2", tiny(3, layer_types=["conv", FULL, "conv"], block_multiple_of=10, conv_bias=True)),
+}
+
+LFM2_ATTENTION = {"full_attn_idxs": [2, 5, 8, 10, 12, 14], "block_auto_adjust_ff_dim": False}
+
+PUBLISHED = {
+    "gemma-3-270m": Shape("gemma3_text", sizes(18, 640, 2048, 4, 1, 262144) | {"sliding_window": 512}),
+    "gemma-3-1b": Shape("gemma3_text", sizes(26, 1152, 6912, 4, 1, 262144) | {"sliding_window": 512}),
+    "gemma-3-4b": Shape("gemma3_text", sizes(34, 2560, 10240, 8, 4, 262208) | {"sliding_window": 1024}),
+    "lfm2.5-1.2b": Shape("lfm2", sizes(16, 2048, 8192, 32, 8, 65536) | LFM2_ATTENTION),
+    "phi-3.5-mini": Shape("phi3", sizes(32, 3072, 8192, 32, 32, 32064)),
+    "smollm3-3b": Shape("smollm3", sizes(36, 2048, 11008, 16, 4, 128256)),
+}
+
+
+def make_config(shape: Shape) -> Any:
+    ids = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": shape.keys["vocab_size"] - 1}
+    config = transformers.AutoConfig.for_model(shape.model_type, **copy.deepcopy(shape.keys) | ids)
+    if not shape.wrapper_type:
+        return config
+    return transformers.AutoConfig.for_model(
+        shape.wrapper_type, text_config=config, **copy.deepcopy(shape.wrapper_keys)
+    )
+
+
+def list_tensors(config: Any) -> Iterator[Tensor]:
+    """Activations stay near 1, norms' weights are not 1, and attention is sharp unless the model is deep."""
+    with torch.device("meta"):
+        model = transformers.AutoModelForCausalLM.from_config(config)
+    layers = config.get_text_config().num_hidden_layers
+    for name, parameter in model.named_parameters():  # yields a tied matrix once
+        shape, module = tuple(parameter.shape), model.get_submodule(name.rpartition(".")[0])
+        if name.endswith("bias"):
+            yield Tensor(name, shape, 0.3)
+        elif len(shape) == 1:
+            yield Tensor(name, shape, shift=-1.0 if type(module).__name__ in NORMS_THAT_ADD_ONE else 0.0)
+        elif shape[0] == config.get_text_config().vocab_size:
+            yield Tensor(name, shape, LOGIT_STD / math.sqrt(shape[-1]))
+        else:
+            is_output = name.endswith(("o_proj.weight", "out_proj.weight", "down_proj.weight", "w2.weight"))
+            yield Tensor(
+                name, shape, (min(1.0, 2 / math.sqrt(layers)) if is_output else 1.0) / math.sqrt(shape[-1])
+            )
+
+
+def write_family(folder: Path, shape: Shape, dtype: str = "bf16", seed: int = 0) -> Path:
+    config = make_config(shape)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_shard(folder / "model.safetensors", Settings(dtype=dtype, seed=seed), list(list_tensors(config)))
+    write_tokenizer(folder, shape.keys["vocab_size"])
+    config.save_pretrained(folder)
+    return folder
+
+
+def main() -> None:
+    shapes = TINY | PUBLISHED
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("shape", choices=shapes)
+    parser.add_argument("--keys", type=json.loads, default={}, help="a JSON object of config keys to change")
+    arguments = parser.parse_args()
+    write_family(arguments.folder, shapes[arguments.shape].with_keys(**arguments.keys))
+
+
+if __name__ == "__main__":
+    main()
