@@ -71,8 +71,10 @@ double config_number(Config *config, const char *key, double least, double most,
 static uint32_t size_up_to(Config *config, const char *key, uint32_t most, uint32_t fallback) {
   Field file = spelled(config, config->model->file, key),
         recipe = spelled(config, config->model->recipe, key);
-  // MLC writes 0 for a size that follows from the others.
-  Field field = fallback && field_equals(recipe, 0) ? file : config_field(config, key);
+  bool is_derived =
+      fallback && field_equals(recipe, 0); // MLC writes 0 for a size that follows from the others
+  if (!is_derived) config_check(config, field_integer(recipe, 1, most, &(uint32_t){0}, config->error));
+  Field field = is_derived ? file : config_field(config, key);
   uint32_t size = (uint32_t)default_of(config, field, key, fallback);
   return config_check(config, field_integer(field, 1, most, &size, config->error)) ? size : fallback;
 }

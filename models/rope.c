@@ -186,6 +186,10 @@ static Table read_table(const Net *net, RopeKeys keys, Field parameters, double 
     share = fmin(number(&table, "partial_rotary_factor",
                         config_number(net->config, "partial_rotary_factor", 1e-6, 1, 1)),
                  1);
+  else if (number(&table, "partial_rotary_factor", 1) != 1)
+    config_refuse(
+        net->config, field_get(parameters, "partial_rotary_factor"),
+        arena_format(net->graph->arena, "RoPE over part of a head in a %s", net->model->model_type));
   table.pairs = (uint32_t)(net->model->head_dim * share) / 2;
   table.frequencies = NEW(net->graph->arena, double, net->model->head_dim / 2);
   for (uint32_t i = 0; i < table.pairs; i++)

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 import replies
+from families import compile_family
 from programs import ROOT, Program, mesa_folder, on_lavapipe
 from random_checkpoint import write_checkpoint
 from stub_variant import write_stub
@@ -84,6 +85,27 @@ def random_model(tmp_path_factory):
     @functools.cache
     def make(preset="small", **settings):
         return write_checkpoint(tmp_path_factory.mktemp("model"), preset, **settings)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def family(tmp_path_factory):
+    """family("gemma3") is the folder of a tiny checkpoint. See random_family.TINY."""
+    from random_family import TINY, write_family
+
+    return functools.cache(lambda name: write_family(tmp_path_factory.mktemp(name), TINY[name]))
+
+
+@pytest.fixture(scope="session")
+def family_pack(ingotc, family, tmp_path_factory):
+    """family_pack("gemma3") is its pack for lavapipe."""
+
+    @functools.cache
+    def make(name):
+        return compile_family(
+            ingotc, family(name), tmp_path_factory.mktemp("pack"), "lavapipe", prefill_chunk_size=8
+        )
 
     return make
 

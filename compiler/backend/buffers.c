@@ -157,7 +157,9 @@ static void reserve_activations(Variant *variant, uint64_t *end, Placement *part
   part->activations = NEW(&variant->arena, Tensor, plan->activations.count);
   for (uint32_t i = 0; i < plan->activations.count; i++) {
     const Activation *activation = &plan->activations.items[i];
-    uint64_t rows = is_prefilled[i] ? round_up(variant_most_rows(variant), ROW_TILE_LIMIT) : FEW_ROWS;
+    uint64_t rows = is_prefilled[i] && variant_most_rows(variant) > MATVEC_ROWS
+                        ? round_up(variant_most_rows(variant), ROW_TILE_LIMIT)
+                        : FEW_ROWS;
     if (activation->encoding == ENCODING_LOGITS) rows = MATVEC_ROWS;
     if (i == logits && part->model->draft)
       part->activations[i] = variant->main.activations[variant->main.model->plan.outputs.items->activation];
@@ -176,7 +178,6 @@ static void reserve_fields(Variant *variant, uint64_t *end) {
   add_control_fields(variant);
   env->tokens = reserve_field(variant, end, PACK_FIELD_TOKENS, variant_most_rows(variant));
   env->counts = reserve_field(variant, end, PACK_FIELD_COUNTS, env->vocabulary);
-  variant->control = (Tensor){"control", (uint32_t)*end};
   env->bias = reserve_field(variant, end, PACK_FIELD_BIAS, env->vocabulary);
   env->banned = reserve_field(variant, end, PACK_FIELD_BANNED, mask_words);
   env->draft_banned = reserve_field(variant, end, PACK_FIELD_DRAFT_BANNED, (MATVEC_ROWS - 1) * mask_words);

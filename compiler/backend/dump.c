@@ -65,10 +65,8 @@ bool dump_model(const Model *model, const char *folder, Error *error) {
 }
 
 static void write_tensors(FILE *file, const char *verb, const Tensors *tensors) {
-  for (Tensor *const *tensor = tensors->items; tensor < tensors->items + tensors->count; tensor++) {
-    fprintf(file, " %s %s", verb, (*tensor)->name);
-    if (!(*tensor)->state) fprintf(file, "[%u+%u]", (*tensor)->offset, (*tensor)->size);
-  }
+  for (Tensor *const *tensor = tensors->items; tensor < tensors->items + tensors->count; tensor++)
+    fprintf(file, " %s %s[%u+%u]", verb, (*tensor)->name, (*tensor)->offset, (*tensor)->size);
 }
 
 static void write_plan(FILE *file, const void *subject) {
@@ -88,7 +86,7 @@ static void write_plan(FILE *file, const void *subject) {
     fprintf(file, "\nProgram %s\n", program->name);
     for (size_t j = 0; j < program->tasks.count; j++) {
       const Task *task = &program->tasks.items[j];
-      fprintf(file, "%s%s", task->submit ? "  submit\n" : "", task->barrier ? "  barrier\n" : "");
+      if (task->submit) fputs("  submit\n", file);
       fprintf(file, "  %02u-%s %ux%ux%u", task->kernel, task->name, task->groups[0], task->groups[1],
               task->groups[2]);
       write_tensors(file, "reads", &task->reads);

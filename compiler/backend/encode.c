@@ -162,8 +162,10 @@ static bool add_program(Encoder *encoder, const Program *program, Error *error) 
   for (size_t i = 0; i < program->tasks.count; i++) {
     Task *task = &program->tasks.items[i];
     if (!build(encoder, task, error)) return false;
+    // Nearly every step needs the one before. Validation layers would report a hazard for the few that do
+    // not, since they share a buffer.
     PackStep step = {.kernel = task->kernel,
-                     .flags = (task->barrier ? PACK_STEP_BARRIER : 0) | (task->submit ? PACK_STEP_SUBMIT : 0),
+                     .flags = (i ? PACK_STEP_BARRIER : 0) | (task->submit ? PACK_STEP_SUBMIT : 0),
                      .first_binding = add_bindings(encoder, task),
                      .bytes = (float)task->cost.bytes,
                      .bytes_per_position = (float)task->cost.bytes_per_position,

@@ -31,7 +31,7 @@ void lower_drafts(Lowering *lowering) {
   const Plan *plan = &part->model->plan;
   const DraftConfig *draft = part->model->draft;
   const Result *outputs = plan->outputs.items;
-  add_task(lowering, "block", draft_block_kernel, NULL, NULL, &variant->control);
+  add_task(lowering, "block", draft_block_kernel, NULL, NULL, NULL);
   lower_stages(lowering, part->model->tail,
                outputs[draft_cuts_off(draft) ? DSPARK_BLOCK_CONFIDENCE : DSPARK_LOGITS].stage + 1);
 
@@ -42,7 +42,6 @@ void lower_drafts(Lowering *lowering) {
                                 &plan->stages.items[outputs[DSPARK_MARKOV_CONFIDENCE].stage]);
     task_use(lowering, choice, choice->input = candidates, false);
     task_use(lowering, choice, &part->activations[outputs[DSPARK_BLOCK_CONFIDENCE].activation], false);
-    task_use(lowering, choice, &variant->control, true);
     choice->parameters[PARAMETER_NUMBER] = row;
     if (row == draft->block_size) break;
     lower_stages(lowering, outputs[DSPARK_BIAS].stage, outputs[DSPARK_BIAS].stage + 1);

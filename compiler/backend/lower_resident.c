@@ -24,13 +24,10 @@ static void add_run(Lowering *lowering, const Run *run, Tensor *mailboxes) {
   mailboxes->size = larger(mailboxes->size, run->mailbox_words * 4);
 }
 
-// The runs share their mailboxes, with tags of their own, and these are cleared beside the program's first
-// stages.
+// The runs share their mailboxes, with tags of their own, and the embedding's gather clears them.
 bool lower_with_resident(Lowering *lowering, size_t end) {
   Arena *arena = &lowering->variant->arena;
   Tensor *mailboxes = new_tensor(lowering, "mailboxes", 0);
-  size_t clearing = lowering->program.tasks.count;
-  add_task(lowering, "clear", mailbox_clear_kernel, NULL, NULL, mailboxes);
   const Stage *stages = lowering->part->model->plan.stages.items;
   uint32_t first_tag = 2; // 0 is none, and the one before a run's first is for its inputs
   for (size_t stage = 0; stage < end;) {
@@ -47,6 +44,9 @@ bool lower_with_resident(Lowering *lowering, size_t end) {
     first_tag += run->schedule.layers + 1;
     stage = run->end;
   }
-  lowering->program.tasks.items[clearing].spec.size = mailboxes->size;
+  Task *gather = lowering->program.tasks.items;
+  gather->output = mailboxes;
+  gather->spec.size = mailboxes->size;
+  task_use(lowering, gather, mailboxes, true);
   return mailboxes->size > 0;
 }

@@ -43,7 +43,6 @@ Task *add_task(Lowering *lowering, const char *name, KernelBuilder *build, const
                .constants_buffer = part->constants_buffer};
   if (stage) task.parameters[PARAMETER_CONSTANTS] = (uint32_t)(stage->constants_offset / 16);
   task.state_buffer = BUFFER_REPORT; // something has to be bound
-  task_use(lowering, &task, &lowering->variant->control, false);
   task_use(lowering, &task, input, false);
   task_use(lowering, &task, output, true);
   PUSH(&lowering->variant->arena, lowering->program.tasks, task);
@@ -53,31 +52,23 @@ Task *add_task(Lowering *lowering, const char *name, KernelBuilder *build, const
 typedef struct {
   const Lowering *lowering;
   Task *task;
-  const StageWork *work;
 } Uses;
 
 static void note_use(void *user, uint32_t index, bool writes) {
   const Uses *uses = user;
   Placement *part = uses->lowering->part;
-  const Activation *activation = &part->env->activations[index];
-  Stores left_out = activation->encoding == ENCODING_HISTORY ? STORES_BUT_HISTORY : STORES_ONLY_HISTORY;
-  if (writes && uses->task->spec.stores == left_out) return;
-  task_use(uses->lowering, uses->task,
-           is_in_state(activation->encoding) ? &part->states[uses->work->state->index].tensor
-                                             : &part->activations[index],
-           writes);
+  if (!is_in_state(part->env->activations[index].encoding))
+    task_use(uses->lowering, uses->task, &part->activations[index], writes);
 }
 
 void task_use_stage(const Lowering *lowering, Task *task, const Stage *stage, bool is_prologue) {
-  Uses uses = {lowering, task, is_prologue ? &stage->prologue : &stage->epilogue};
+  Uses uses = {lowering, task};
   if (is_prologue)
     work_visit(&stage->prologue, note_use, &uses);
   else
     core_visit(stage, note_use, &uses);
-  const State *state = uses.work->state;
-  if (!state) return;
-  PlacedState *placed = &lowering->part->states[state->index];
-  if (state->kind == STATE_INPUTS || !uses.work->formula) task_use(lowering, task, &placed->tensor, false);
+  const PlacedState *placed = state_of(lowering->part, is_prologue ? &stage->prologue : &stage->epilogue);
+  if (!placed) return;
   task->state_buffer = placed->buffer;
   task->parameters[PARAMETER_STATE] = placed->start;
   task->spec.state = placed->shape;
@@ -212,9 +203,28 @@ static void lower_attention(Lowering *lowering, const Stage *stage) {
     add_task(lowering, "merge", attention_merge_kernel, stage, output, result)->spec = spec;
 }
 
+static void note_read(void *user, uint32_t activation, bool writes) {
+  (void)activation;
+  *(bool *)user |= !writes;
+}
+
+// Row work that reads no result, such as RoPE's angles, shares the dispatch of the gather before it.
+static bool join_gather(const Lowering *lowering, const Stage *stage) {
+  const Program *program = &lowering->program;
+  Task *last = program->tasks.count ? &program->tasks.items[program->tasks.count - 1] : NULL;
+  bool reads = false;
+  work_visit(&stage->prologue, note_read, &reads);
+  if (stage->core || reads || !last || last->build != gather_kernel || last->spec.beside) return false;
+  last->spec.beside = stage->prologue.formula;
+  last->parameters[PARAMETER_MODE] = (uint32_t)(stage->constants_offset / 16);
+  task_use_stage(lowering, last, stage, true);
+  return true;
+}
+
 void lower_stages(Lowering *lowering, size_t first, size_t end) {
   for (size_t i = first; i < end; i++) {
     const Stage *stage = &lowering->part->model->plan.stages.items[i];
+    if (join_gather(lowering, stage)) continue;
     lower_prologue(lowering, i);
     if (!stage->core) continue;
     if (stage->core->kind == OP_ATTENTION)

@@ -1,7 +1,6 @@
 #include "compiler/backend/schedule.h"
 
 static bool overlap(const Tensor *a, const Tensor *b) {
-  if (a->state || b->state) return a->state == b->state;
   return a->offset < (uint64_t)b->offset + b->size && b->offset < (uint64_t)a->offset + a->size;
 }
 
@@ -58,27 +57,6 @@ uint64_t plan_memory(Program *program, uint32_t start) {
     task->spec.output = task->output ? task->output->offset : 0;
   }
   return end;
-}
-
-static bool any_overlap(const Tensors *a, const Tensors *b) {
-  for (size_t i = 0; i < a->count; i++)
-    for (size_t j = 0; j < b->count; j++)
-      if (overlap(a->items[i], b->items[j])) return true;
-  return false;
-}
-
-static bool depends(const Task *later, const Task *earlier) {
-  return any_overlap(&later->reads, &earlier->writes) || any_overlap(&later->writes, &earlier->writes) ||
-         any_overlap(&later->writes, &earlier->reads);
-}
-
-void plan_barriers(Program *program) {
-  Task *tasks = program->tasks.items;
-  size_t unfinished = 0;
-  for (size_t i = 1; i < program->tasks.count; i++) {
-    for (size_t j = unfinished; j < i; j++) tasks[i].barrier |= depends(&tasks[i], &tasks[j]);
-    if (tasks[i].barrier) unfinished = i;
-  }
 }
 
 void plan_position_limit(Program *program, double most_flops, uint32_t context) {

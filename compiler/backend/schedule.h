@@ -1,13 +1,12 @@
-// Programs as lists of dispatches, and the passes that place their tensors, barriers and submissions.
+// Programs as lists of dispatches, and the passes that place their tensors and submissions.
 #pragma once
 
 #include "compiler/kernels/kernel.h"
 
-// Bytes of the work buffer, or else a state.
+// Bytes of the work buffer.
 typedef struct {
   const char *name;
   uint32_t size, offset;
-  const State *state;
   size_t first_use, last_use; // task indices, for a program's own tensors
 } Tensor;
 
@@ -27,7 +26,7 @@ typedef struct {
   uint32_t weights_buffer, state_buffer, constants_buffer;
   uint32_t parameters[KIR_PARAMETER_COUNT];
   Cost cost;
-  bool barrier, submit; // before it
+  bool submit; // before it
   uint32_t kernel, groups[3];
 } Task;
 
@@ -43,9 +42,6 @@ enum { TENSOR_ALIGNMENT = 256 };
 
 // Gives the program's own tensors offsets from `start` on, reusing the space of dead ones. Returns the end.
 uint64_t plan_memory(Program *program, uint32_t start);
-
-// Puts a barrier before each task that shares bytes with an unfinished one, if either writes them.
-void plan_barriers(Program *program);
 
 // A dispatch cannot be cut, so this keeps the program from positions at which one's attention would pass
 // `most_flops`. A program with fewer rows must be there to take over.

@@ -66,9 +66,7 @@ bool variant_plan_state(Variant *variant, Placement *part, Error *error) {
       first = i;
     }
     part->states[i] =
-        (PlacedState){{arena_format(&variant->arena, "state%zu", i), .state = state},
-                      shape,
-                      (uint32_t)variant->buffers.count,
+        (PlacedState){shape, (uint32_t)variant->buffers.count,
                       (uint32_t)((shape.ring_rows ? contents.rings : contents.per_position) / 16)};
     contents = with_state(contents, variant->env.target, state, shape);
   }

@@ -28,7 +28,6 @@ typedef struct {
 } Kernel;
 
 typedef struct {
-  Tensor tensor;
   StateShape shape;
   uint32_t buffer, start; // the second as PARAMETER_STATE gives it
 } PlacedState;
@@ -50,7 +49,6 @@ typedef struct {
 
   LIST(PackBuffer) buffers;
   LIST(PackField) fields;
-  Tensor control;      // the fields that programs change: the control words, the tokens and their counts
   uint32_t fixed_size; // of the work buffer, before the programs' own tensors
 
   LIST(Program) programs;

@@ -102,6 +102,7 @@ typedef struct {
   MatrixShape matrix;
   const Formula *formula; // row work, or an epilogue
   const Formula *norm;    // a prologue that the product does itself, or NULL
+  const Formula *beside;  // row work that a gather does too, with its constants at PARAMETER_MODE; or NULL
   Stores stores;
   StateShape state;
   AttentionShape attention;

@@ -18,15 +18,6 @@ void mailbox_send(const Mailbox *box, Value index, Value pair) {
     relaxed_store(words, half * RUN, bit_or(bit_and(bitcast(U32, part(pair, half)), ~0U << 8), box->tag));
 }
 
-Launch mailbox_clear_kernel(Arena *arena, const KernelSpec *spec) {
-  enum { THREADS = 256 };
-  uint32_t count = spec->size / 16, groups = divide_up(count, THREADS);
-  kir_begin(arena, THREADS);
-  Value index = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
-  KIR_IF (lt(index, count)) store(work_array(KIR_READ_WRITE, U32X4, spec->output), index, 0);
-  return (Launch){kir_end(), {groups, 1, 1}};
-}
-
 void mailbox_receive(const Mailbox *box, Value needed, const Value *indices, uint32_t count, Value *pairs) {
   Array *sources = NEW(kir_arena(), Array, count);
   Variable *received = variables(count, filled(U32X2, 0));

@@ -19,9 +19,6 @@ typedef struct {
 
 uint32_t mailbox_bytes(uint32_t pairs);
 
-// Zeroes the first `spec->size` bytes at `spec->output`, so that no tag is left from the last round.
-KernelBuilder mailbox_clear_kernel;
-
 // Sends an f32x2.
 void mailbox_send(const Mailbox *box, Value index, Value pair);
 

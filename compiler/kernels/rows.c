@@ -42,21 +42,31 @@ static void run_block(const KernelSpec *spec, const Site *site, const Block *blo
   evaluation_store(&e, spec->stores);
 }
 
-Launch row_kernel(Arena *arena, const KernelSpec *spec) {
-  const Formula *formula = spec->formula;
+static uint32_t groups_of(const Formula *formula) {
   uint32_t groups = 0;
-  for (size_t i = 0; i < formula->blocks.count; i++) groups += plan_block(&formula->blocks.items[i]).groups;
-  kir_begin(arena, THREADS);
-  Site site = site_of(spec);
-  Value token = built_in(KIR_GROUP_Y, spec->rows == 1 ? 1 : 0), group = built_in(KIR_GROUP_X, groups);
-  return_if(ge(token, site.step.rows));
-  for (uint32_t i = 0, first = 0; i < formula->blocks.count; i++) {
+  for (size_t i = 0; formula && i < formula->blocks.count; i++)
+    groups += plan_block(&formula->blocks.items[i]).groups;
+  return groups;
+}
+
+static void run_formula(const KernelSpec *spec, const Site *site, const Formula *formula, Value token,
+                        Value group) {
+  for (uint32_t i = 0, first = 0; formula && i < formula->blocks.count; i++) {
     uint32_t own_groups = plan_block(&formula->blocks.items[i]).groups;
     Value own = sub(group, first);
     KIR_IF (lt(own, own_groups))
-      run_block(spec, &site, &formula->blocks.items[i], token, min(own, own_groups - 1));
+      run_block(spec, site, &formula->blocks.items[i], token, min(own, own_groups - 1));
     first += own_groups;
   }
+}
+
+Launch row_kernel(Arena *arena, const KernelSpec *spec) {
+  uint32_t groups = groups_of(spec->formula);
+  kir_begin(arena, THREADS);
+  Site site = site_of(spec);
+  Value token = built_in(KIR_GROUP_Y, spec->rows == 1 ? 1 : 0);
+  return_if(ge(token, site.step.rows));
+  run_formula(spec, &site, spec->formula, token, built_in(KIR_GROUP_X, groups));
   return (Launch){kir_end(), {groups, spec->rows, 1}};
 }
 
@@ -76,16 +86,26 @@ void gather_unit(const Projection *table, Value token, Value index, Value unit) 
   evaluation_store(&e, STORES_ALL);
 }
 
+// The first workgroups gather, the next do the row work, and the last clear.
 Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
-  uint32_t units = spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, groups = divide_up(units, THREADS);
+  uint32_t units = spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, gathering = divide_up(units, THREADS);
+  uint32_t working = gathering + groups_of(spec->beside),
+           groups = working + divide_up(spec->size / 16, THREADS);
   kir_begin(arena, THREADS);
   Projection table = projection_of(spec);
   table.step = step_load(MATVEC_ROWS); // one kernel serves every program
-  Value token = built_in(KIR_GROUP_Y, 0);
-  Value unit = mad(built_in(KIR_GROUP_X, groups), THREADS, built_in(KIR_THREAD, THREADS));
+  Value token = built_in(KIR_GROUP_Y, 0), group = built_in(KIR_GROUP_X, groups);
+  return_if(ge(token, table.step.rows));
+  Site site = projection_site(&table);
+  site.constants = parameter(PARAMETER_MODE);
+  run_formula(spec, &site, spec->beside, token, sub(group, gathering));
+
+  Value unit = mad(group, THREADS, built_in(KIR_THREAD, THREADS)), cleared = sub(unit, working * THREADS);
+  if (spec->size)
+    KIR_IF (lt(cleared, spec->size / 16)) store(work_array(KIR_READ_WRITE, U32X4, spec->output), cleared, 0);
   Value index = load(work_array(KIR_READ_ONLY, U32, spec->env->tokens), token);
-  Value is_elsewhere = ge(sub(quot(index, STRIP_ROWS), spec->matrix.first_strip), spec->matrix.strips);
-  return_if(either(either(ge(token, table.step.rows), ge(unit, units)), is_elsewhere));
+  return_if(either(ge(unit, units),
+                   ge(sub(quot(index, STRIP_ROWS), spec->matrix.first_strip), spec->matrix.strips)));
   gather_unit(&table, token, index, min(unit, units - 1));
   return (Launch){kir_end(), {groups, spec->rows, 1}};
 }

@@ -7,6 +7,8 @@
 KernelBuilder row_kernel;
 
 // Each token's row of a table, through an epilogue. Tokens outside the dispatch's strips are left to another.
+// It also does `spec->beside`, and zeroes `spec->size` bytes at `spec->output`, which saves a step two
+// dispatches.
 KernelBuilder gather_kernel;
 
 // Its body, for the 16 columns from 16 * `unit` on of the table's row `index`.

@@ -73,21 +73,15 @@ static bool has_window(const Config *config) {
   return config_has_read(config, "sliding_window") || config_has_read(config, "sliding_window_size");
 }
 
-// transformers passes over a key that the model's type does not have, so a config.json is taken as it takes
-// it. But a recipe's keys are requests, and a checkpoint with code of its own may well heed them.
-static void check_switches(Config *config, Field mapping, bool must_be_off) {
+static void check_switches(Config *config, Field mapping) {
   bool is_source = mapping.value == config->model->file.value || mapping.value == config->model->recipe.value;
   for (const Switch *entry = SWITCHES; entry < SWITCHES + COUNT_OF(SWITCHES); entry++) {
     bool is_mlc_window =
         !strcmp(entry->key, "sliding_window_size") || !strcmp(entry->key, "attention_sink_size");
     bool is_read = is_source && config_has_read(config, entry->key);
     if (is_read || (is_mlc_window && has_window(config)) || !is_on(config, mapping, entry)) continue;
-    Field field = field_get(mapping, entry->key);
-    if (must_be_off)
-      config_refuse(config, field,
-                    arena_format(config->arena, "%s in a %s", entry->feature, config->model->model_type));
-    else if (!config->failed)
-      field_note(field, "is passed over, as transformers passes it over in a %s", config->model->model_type);
+    config_refuse(config, field_get(mapping, entry->key),
+                  arena_format(config->arena, "%s in a %s", entry->feature, config->model->model_type));
   }
 }
 
@@ -140,7 +134,7 @@ static void read_config(Config *config, ModelConfig *model, Field file) {
   Graph graph;
   if (!config->failed) model_graph(config, 0, &graph);
   Field code = field_get(file, "auto_map");
-  check_switches(config, model->file, field_is_set(code));
+  check_switches(config, model->file);
   if (field_is_set(code) && !config->failed)
     field_note(code, "names code of the model's own; the pack is a plain %s", model->model_type);
 }
@@ -177,8 +171,8 @@ bool read_model(Recipe *recipe, Error *error) {
   check_plain_chat_model(&config, recipe->root);
   check_plain_chat_model(&config, model->recipe);
   read_config(&config, model, recipe->config);
-  check_switches(&config, recipe->root, true);
-  check_switches(&config, model->recipe, true);
+  check_switches(&config, recipe->root);
+  check_switches(&config, model->recipe);
   if (field_is_set(field_get(recipe->root, "sliding_window_size")) ||
       field_is_set(field_get(model->recipe, "sliding_window_size")))
     read_mlc_window(&config, recipe);
@@ -192,6 +186,5 @@ bool read_model(Recipe *recipe, Error *error) {
 bool read_shape(Arena *arena, Field file, ModelConfig *model, Error *error) {
   Config config = {model, arena, .error = error};
   read_config(&config, model, file);
-  check_switches(&config, file, true);
   return !config.failed;
 }

@@ -152,38 +152,25 @@ def test_variants_require_what_their_kernels_use(compiled):
 
 
 Tensor = namedtuple("Tensor", "name start end")
-Dispatch = namedtuple("Dispatch", "name barrier reads writes")
+Dispatch = namedtuple("Dispatch", "name reads writes")
 
 
 def read_plan(path):
     programs = {}
     for text in path.read_text().split("\nProgram ")[1:]:
         name, *lines = text.splitlines()
-        programs[name], barrier = [], False
+        programs[name] = []
         for line in map(str.strip, lines):
-            if line not in ("barrier", "submit"):
+            if line != "submit":
                 uses = {"reads": [], "writes": []}
                 for verb, tensor, start, size in re.findall(r"(reads|writes) (\w+)\[(\d+)\+(\d+)\]", line):
                     uses[verb].append(Tensor(tensor, int(start), int(start) + int(size)))
-                programs[name].append(Dispatch(re.match(r"\d+-(\w+)", line)[1], barrier, **uses))
-            barrier = line == "barrier"
+                programs[name].append(Dispatch(re.match(r"\d+-(\w+)", line)[1], **uses))
     return programs
 
 
 def overlap(first, second):
     return any(a.start < b.end and b.start < a.end for a in first for b in second)
-
-
-def find_race(dispatches):
-    reads, writes = [], []  # since the last barrier
-    for dispatch in dispatches:
-        if dispatch.barrier:
-            reads, writes = [], []
-        if overlap(dispatch.writes, reads + writes) or overlap(dispatch.reads, writes):
-            return dispatch
-        reads += dispatch.reads
-        writes += dispatch.writes
-    return None
 
 
 def find_lost_input(dispatches, intact):
@@ -212,25 +199,22 @@ def check_plan(variant, programs):
         for field in variant.fields
         if field["buffer"] == work
     ]
-    # These outlive a program: the residual stream for `pick`, and the zeros that pad the attention's output.
-    (residual,) = [tensor for tensor in tensors if tensor.name == "residual"]
-    for lasting in [*fields, residual, *(tensor for tensor in tensors if tensor.name == "attended")]:
+    # Activations outlive a program: for `pick` to finish a prefill, and for the zeros that pad them.
+    activations = [tensor for tensor in tensors if re.fullmatch(r"a\d+", tensor.name)]
+    for lasting in [*fields, *activations]:
         assert not overlap([lasting], (tensors | set(fields)) - {lasting}), lasting
     assert max(tensor.end for tensor in tensors) <= variant.buffers[work]["size"]
     for name, dispatches in programs.items():
-        assert [step.barrier for step in dispatches] == [
-            bool(step["flags"] & BARRIER) for step in steps_of(variant, name)
-        ]
-        assert find_race(dispatches) is None
-        assert find_lost_input(dispatches, [residual] if name == "pick" else []) is None
+        assert all(step["flags"] & BARRIER for step in steps_of(variant, name)[1:])
+        assert find_lost_input(dispatches, activations) is None
 
 
-def test_the_memory_plan_and_barriers_are_sound(compiled):
+def test_the_memory_plan_is_sound(compiled):
     for name, variant in compiled.variants.items():
         check_plan(variant, read_plan(compiled.dump / name / "plan.txt"))
 
 
-def test_a_sharded_plan_is_sound_and_needs_each_barrier(workbench, random_model):
+def test_a_sharded_plan_is_sound(workbench, random_model):
     workbench.use(random_model(hidden=390, intermediate=1201, vocab=1301))
     target = write_target(workbench.folder, "portable", binding_mib=1, submit_gflop=0)
     dump = workbench.folder / "dump"
@@ -242,11 +226,11 @@ def test_a_sharded_plan_is_sound_and_needs_each_barrier(workbench, random_model)
 
     decode = programs["decode"]
     assert sum(dispatch.name == "gate_up" for dispatch in decode) > 2
-    for index, dispatch in enumerate(decode):
-        if dispatch.barrier:
-            assert find_race([*decode[:index], dispatch._replace(barrier=False), *decode[index + 1 :]])
     embed, qkv = decode[0], next(dispatch for dispatch in decode if dispatch.name == "qkv")
-    assert find_lost_input([embed, qkv._replace(writes=[embed.writes[0]._replace(name="queries")])], [])
+    assert not find_lost_input([embed, qkv], qkv.reads)
+    assert find_lost_input(
+        [embed, qkv._replace(writes=[embed.writes[0]._replace(name="another")])], qkv.reads
+    )
 
 
 def read_q4_matrices(pack, graph):
@@ -383,7 +367,6 @@ def test_targets_that_are_unknown_missing_or_named_twice(workbench):
     [
         ({"context": 8192}, "one layer's KV cache at this context_window_size would take 2.0 MiB"),
         ({"context": 1024}, "the activations at this prefill_chunk_size"),
-        ({"context": 8192, "kv_heads": 1}, "the RoPE table at this context_window_size"),
         ({"intermediate": 33000, "hidden": 6}, "sixteen rows of a matrix"),
     ],
 )
@@ -444,7 +427,7 @@ BIAS = "model.layers.0.self_attn.q_proj.bias"
         (lambda tensors: tensors.update({DOWN: tensors[DOWN].T.copy()}), f"{DOWN} is 160 x 96.* 96 x 160"),
         (lambda tensors: tensors.update({NORM: tensors[NORM][:-1]}), f"{NORM} is 1 x 95"),
         (
-            lambda tensors: tensors.update({DOWN: tensors[DOWN].reshape(2, 48, 160)}),
+            lambda tensors: tensors.update({DOWN: tensors[DOWN].reshape(2, 96, 80)}),
             "more than two dimensions",
         ),
         (lambda tensors: tensors.update({BIAS: tensors[NORM].copy()}), f"{BIAS}, which .* does not use"),

@@ -94,7 +94,7 @@ def test_the_manifest_follows_the_drafters_files(workbench, drafter, ingotc):
         ({"markov_head_type": "gated"}, "supports only vanilla"),
         ({"block_size": 16}, "block_size"),
         ({"mask_token_id": 331}, "mask_token_id"),
-        ({"markov_rank": 16}, "markov_w"),
+        ({"markov_rank": 16}, "but the configuration calls for"),
         ({"enable_confidence_head": False}, "needs a drafter with a confidence head"),
     ],
 )

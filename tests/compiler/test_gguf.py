@@ -96,19 +96,14 @@ def test_logits(quantized, logits_error, reference):
     assert logits_error(path, reference(values)) < 0.01
 
 
-def test_llama3_rope_scaling(workbench, random_model):
-    def rope_table(source, *flags):
-        workbench.compile(source, *flags)
-        (weights,) = [section.data for section in read_pack(workbench.output) if section.tag == b"WGHT"]
-        return np.frombuffer(weights, np.float32, 256 * 16)
-
-    model = random_model(dtype="f32", rope_factor=8.0, rope_original_context=64)
+@pytest.mark.heavy
+def test_llama3_rope_scaling(workbench, random_model, logits_error, reference):
+    model = random_model(dtype="f32", rope_factor=8.0, rope_original_context=8)
     path = write_gguf(model, workbench.folder / "model.gguf")
-    expected = rope_table(model)
-    assert np.abs(rope_table(path) - expected).max() < 1e-5
-    assert np.abs(rope_table(random_model(dtype="f32")) - expected).max() > 1
+    assert logits_error(path, reference(model), "--quantization=q0f16") < 0.01
+    assert logits_error(path, reference(random_model(dtype="f32")), "--quantization=q0f16") > 0.05
     scaling = json.dumps(read_json(model / "config.json")["rope_scaling"])
-    assert np.abs(rope_table(path, f"--set=model_config.rope_scaling={scaling}") - expected).max() < 1e-5
+    assert workbench.compile(path, f"--set=model_config.rope_scaling={scaling}") == workbench.compile(path)
 
 
 def test_text_and_sampling_come_from_the_metadata(workbench, ingot, model):
@@ -174,10 +169,10 @@ def test_other_types_are_refused_by_name(workbench, model):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda w: w.add_string("general.architecture", "gemma3"), "'gemma3' is not supported"),
+        (lambda w: w.add_string("general.architecture", "mamba"), "'mamba' is not supported"),
         (lambda w: w.add_type("adapter"), "use the PEFT folder"),
         (lambda w: w.add_expert_count(8), "llama.expert_count is 8"),
-        (lambda w: w.add_rope_scaling_type(gguf.RopeScalingType.YARN), '"yarn"'),
+        (lambda w: w.add_rope_scaling_yarn_log_mul(0.1), "that form of YaRN"),
         (lambda w: w.add_rope_dimension_count(8), "part of a head"),
         (lambda w: w.add_value_length(8), "value_length is 8"),
         (lambda w: w.add_head_count_kv([2, 1]), "layers of different sizes"),

@@ -123,7 +123,7 @@ def test_ten_times_the_context_adds_only_cache(random_model, compile_pack):
 
 def test_prefill_chunks_shrink_as_the_context_grows(random_model, compile_pack, tmp_path):
     target = write_target(tmp_path, "portable", submit_gflop=1)
-    model = random_model(layers=1, context=40960, **NARROW)
+    model = random_model(layers=2, context=40960, **NARROW)
     variant = read_variants(compile_pack(model, "--target", target, context_window_size=40960))["portable"]
     limits = {name_of(variant, p): p["position_limit"] for p in variant.programs if p["role"] == PREFILL}
     flops = 4 * 2 * 16  # of attention, for each row and position

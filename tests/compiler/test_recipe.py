@@ -201,19 +201,18 @@ def test_what_is_not_a_recipe(workbench, content, message):
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("attention_bias", True, "biases"),
-        ("mlp_bias", True, "biases"),
+        ("bias", True, "biases"),
+        ("scale_emb", 12, "scaled embeddings"),
         ("sliding_window", 128, "sliding-window"),
         ("layer_types", ["full_attention", "sliding_attention"], "sliding_attention"),
-        ("hidden_act", "gelu", "gelu"),
+        ("hidden_act", "mish", "mish"),
         ("partial_rotary_factor", 0.5, "part of a head"),
         ("rope_interleaved", True, "interleaved"),
         ("quantization_config", {"quant_method": "gptq"}, "gptq"),
         ("quantization", {"bits": 4}, "quantized that way"),
-        ("rope_scaling", {"type": "linear", "factor": 2.0}, "linear"),
+        ("rope_scaling", {"type": "mrope", "factor": 2.0}, "mrope"),
         ("rope_scaling", {"factor": 2.0}, "no rope_type"),
         ("rope_scaling", {"rope_type": "llama3", "factor": 2.0}, "low_freq_factor is missing"),
-        ("rope_parameters", {"rope_type": "yarn", "beta_fast": 32}, "yarn"),
         ("rope_parameters", {"partial_rotary_factor": 0.5}, "part of a head"),
         ("num_key_value_heads", 4, "does not divide"),
         ("head_dim", 15, "even"),
@@ -289,7 +288,6 @@ def test_an_mlc_config(workbench):
     [
         ("llama", None),
         ("mistral", None),
-        ("mistral", "sliding_window"),
         ("qwen2", None),
         ("qwen2", "num_key_value_heads"),
         ("qwen3", None),
@@ -306,16 +304,13 @@ def test_defaults_are_those_of_transformers(workbench, ingotc, model_type, null)
     printed = ingotc("init", workbench.model).stdout
     head_dim = getattr(config, "head_dim", 8)
     assert f"of size {head_dim} over {config.num_key_value_heads} KV heads" in printed
-    window = getattr(config, "sliding_window", None)
-    assert f"window allows at most {window}." in printed if window else "sliding" not in printed
 
 
-def test_mistrals_window_bounds_the_context(workbench, random_model):
+def test_only_a_window_that_mlc_narrows_bounds_the_context(workbench, random_model):
     workbench.use(random_model(model_type="mistral", sliding_window=100))
-    assert workbench.metadata()["context_window_size"] == 100
-    assert workbench.metadata(None, "--set=context_window_size=100")["context_window_size"] == 100
-    refusal = workbench.refusal(None, "--set=context_window_size=101")
-    assert "sliding-window" in refusal and "100 or less" in refusal
+    assert workbench.metadata()["context_window_size"] == 256
+    refusal = workbench.refusal(None, "--set=sliding_window_size=64", "--set=context_window_size=65")
+    assert "sliding_window_size" in refusal and "64 or less" in refusal
 
     window = {"context_window_size": -1, "sliding_window_size": 64, "attention_sink_size": 4}
     mlc = workbench.write(json.dumps(window | {"model_config": window}), "mlc-chat-config.json")
@@ -325,10 +320,11 @@ def test_mistrals_window_bounds_the_context(workbench, random_model):
 @pytest.mark.parametrize("model_type", ["qwen2", "qwen3"])
 def test_qwens_window_is_off_unless_it_is_asked_for(workbench, random_model, model_type):
     workbench.use(random_model(model_type=model_type))
-    workbench.edit(remove=["use_sliding_window"], sliding_window=16)
-    assert workbench.metadata()["context_window_size"] == 256
+    plain = workbench.compile()
+    workbench.edit(remove=["use_sliding_window"], sliding_window=16, max_window_layers=0)
+    assert workbench.compile() == plain
     workbench.edit(use_sliding_window=True)
-    assert "use_sliding_window is true" in workbench.refusal()
+    assert workbench.compile() != plain
 
 
 def test_mistrals_own_weights_are_passed_over(workbench, random_model):

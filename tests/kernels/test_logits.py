@@ -13,6 +13,7 @@ import torch
 
 from check_logits import BOUND, bound_of, generation_error, random_prompt, scoring_error
 from checkpoints import EMBEDDING, custom_checkpoint, dequantized_checkpoint, residual_writers
+from families import runner
 from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
 from packs import read_pack, write_pack
 from programs import ROOT
@@ -68,10 +69,6 @@ class Case:
 def shape(hidden, intermediate, heads, kv_heads, head_dim, context, **others):
     sizes = {"hidden": hidden, "intermediate": intermediate, "context": context}
     return sizes | {"heads": heads, "kv_heads": kv_heads, "head_dim": head_dim} | others
-
-
-def runner(ingot, pack, *flags):
-    return lambda arguments, text: ingot(arguments[0], pack, *arguments[1:], *flags, input=text).stdout
 
 
 class Trial:
@@ -186,10 +183,10 @@ def test_formats_and_architectures(trial, variant, formats, model):
 @pytest.mark.heavy
 def test_int8_with_split_columns_and_parts_of_strips(trial):
     """The GEMMs' last steps reach past the columns, and attention takes a second block."""
-    model = shape(462, 1070, 3, 1, 40, 80, layers=1)
+    model = shape(462, 1070, 3, 1, 40, 80, layers=2)
     formats = by_matrix("q4", "iq4", "q8", "q6_fine", "q5_offset", "q4_offset", "q4", "q4")
     rounded = trial(Case("portable-int8", formats, model, 70, {"gemm_groups": 40}))
-    assert kernel_names(rounded.variant, "prefill70").count("quantize") == 4
+    assert kernel_names(rounded.variant, "prefill70").count("quantize") == 5
     assert rounded.error_after(70) <= rounded.bound / 4  # one layer compounds little
 
 

@@ -2,10 +2,7 @@
 
 import json
 import random
-import subprocess
 from collections import Counter
-from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +10,9 @@ import pytest
 from programs import on_lavapipe
 from random_drafter import write_drafter
 from served import serving
+from speculating import DRAFT, NGRAM, driving
 from variants import ingot_for, write_target
 
-OFF, NGRAM, DRAFT = 1, 2, 3
 STOP, LENGTH, CANCELLED = 1, 2, 3
 CONTEXT, VOCABULARY = 256, 331
 LETTERS = list(b"abcd")  # with so few tokens allowed, a random model repeats its prompt now and then
@@ -31,17 +28,6 @@ SAMPLING = [
     {"temperature": 1.5, "top_k": 3, "frequency_penalty": 0.4, "repetition_penalty": 1.2},
     {"repetition_penalty": 1.5},
 ]
-
-
-@contextmanager
-def driving(ingot, pack):
-    from check_drafter import driver_of
-
-    program = replace(ingot, name="speculation_driver")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with program.validated() as (env, _), subprocess.Popen([program.path, pack], env=env, **pipes) as process:
-        yield driver_of(process)
-    assert process.returncode == 0
 
 
 @pytest.fixture(scope="module")
