@@ -191,6 +191,15 @@ def test_int8_with_split_columns_and_parts_of_strips(trial):
 
 
 @pytest.mark.heavy
+@pytest.mark.wide
+def test_subgroups_of_64(trial):
+    """A prefill of 9 rows is a GEMM, and decoding a matvec."""
+    assert (
+        trial(Case("subgroup64", "q4f16_1", shape(46, 33, 2, 1, 10, 12, layers=1), 9)).error_after(9) <= BOUND
+    )
+
+
+@pytest.mark.heavy
 @pytest.mark.exhaustive
 def test_the_real_chunk_and_context(trial):
     llama3 = LLAMA3 | {"rope_original_context": 1024}

@@ -16,7 +16,7 @@ LANES = {
     "coopmat8": 8,
     "subgroup16": 16,
     "subgroup32": 16,
-    "subgroup64": 8,
+    "subgroup64": 16,
     "emulated": 16,
 }
 RESIDENT_GROUPS = 8
@@ -26,6 +26,8 @@ BARRIER, SUBMIT = 1, 2
 
 def ingot_for(variant):
     program = on_lavapipe("ingot", LANES[variant])
+    if variant == "subgroup64":  # its kernels are four times as long, and run only once
+        return program.with_env(GALLIVM_PERF="nopt")
     return program.with_env(LP_NUM_THREADS=RESIDENT_GROUPS) if variant == "emulated" else program
 
 

@@ -1,4 +1,9 @@
-# Each invocation plays eight lanes, since lavapipe compiles more than 8 real ones slowly without AVX-512.
+# Lavapipe runs at most 16 lanes together, so each invocation plays four. Small tiles keep the code short.
 name: subgroup64
 base: subgroup64
-device_subgroup_size: 8
+device_subgroup_size: 16
+matvec_registers: 1
+rows_registers: 1
+head_strips: 1
+gemm_rows: 32
+gemm_tokens: 16
