@@ -50,6 +50,7 @@ static const Target table[] = {
     {"lavapipe", SMALL, .vendor_id = VENDOR_MESA, .device_type = DEVICE_CPU, .wide_loads = 1, .solo_rows = 8,
      .solo_tokens = 4},
     {"coopmat16-intel", INTEL, MATRICES(8, 16, 16), .gemm_rows = 128, .flash_rows = 64},
+    {"subgroup16-intel-int8", INTEL, INT8},
     {"subgroup16-intel", INTEL},
     {"coopmat32", LARGE, .addresses = 1, MATRICES(16, 16, 16), .subgroup_size = 32},
     {"subgroup32-int8", LARGE, INT8, .addresses = 1, .subgroup_size = 32},

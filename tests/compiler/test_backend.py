@@ -406,6 +406,7 @@ def test_a_family_leaves_out_the_targets_that_are_too_small(workbench, ingotc, r
     notes = ingotc("compile", model, "-o", workbench.output, "--target=subgroup", *flags).stderr
     assert re.search("left out target subgroup8: .*KV cache.*128 MiB", notes)
     assert list(read_variants(workbench.output)) == [
+        "subgroup16-intel-int8",
         "subgroup16-intel",
         "subgroup32-int8",
         "subgroup32",

@@ -24,7 +24,7 @@ GPUS = {
     "GCN card": (Gpu(AMD, (64, 64), DISCRETE), "subgroup64-discrete"),
     "GCN in an APU": (Gpu(AMD, (64, 64)), "subgroup64"),
     "Intel UHD": (IRIS, "subgroup16-intel"),
-    "Intel Arc A": (replace(IRIS, type=DISCRETE, matrix=(8, 8, 16)), "subgroup16-intel"),
+    "Intel Arc A": (replace(IRIS, type=DISCRETE, signed_dots=1, matrix=(8, 8, 16)), "subgroup16-intel-int8"),
     "Intel Arc B": (replace(IRIS, type=DISCRETE, subgroups=(16, 32), matrix=(8, 16, 16)), "coopmat16-intel"),
     "Apple on MoltenVK": (Gpu(APPLE, (4, 32), pins=0), "subgroup32"),
     "Intel on MoltenVK": (replace(IRIS, pins=0), "portable"),
