@@ -122,7 +122,8 @@ ingot_status ingot_session_check_tokens(const ingot_session *session, const uint
 
 void ingot_session_rewind(ingot_session *session, uint32_t position) {
   if (position < session->cached && !session->model->can_rewind) session->needs_zeroing = true;
-  bool is_lost = session->written > position && session->written - position > session->model->rewind_distance;
+  bool is_lost = session->model->can_rewind && session->written > position &&
+                 session->written - position > session->model->rewind_distance;
   session->cached = session->needs_zeroing || is_lost ? 0 : position;
   if (!session->cached) session->written = 0;
   session->speculation.drafter_cached = smaller(session->speculation.drafter_cached, session->cached);
