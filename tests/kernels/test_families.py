@@ -1,4 +1,4 @@
-"""Each file of models/ against transformers in fp32, and what their kinds of state must keep right."""
+"""The kernels of each family against transformers in fp32, and what their kinds of state must keep right."""
 
 import json
 import math
@@ -18,6 +18,13 @@ from variants import STATE, ingot_for, kernel_names, read_variants
 CHUNK = 8
 PAST_THE_RINGS = 150  # tokens, which go round a window's ring and a convolution's twice
 
+# tests/compiler/test_models.py checks every family's graph on the CPU. These bring an op or an attribute that
+# no other quick test takes through the kernels.
+ON_KERNELS = [
+    "llama",
+    "phi3",
+]
+
 
 @pytest.fixture
 def worst_error(ingotc, tmp_path):
@@ -30,7 +37,9 @@ def worst_error(ingotc, tmp_path):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in ON_KERNELS else pytest.mark.exhaustive) for name in TINY]
+)
 def test_every_family_meets_the_bound(worst_error, family, name):
     assert worst_error(family(name), "portable", [PAST_THE_RINGS]) <= BOUND
 
