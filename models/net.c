@@ -35,6 +35,16 @@ const Op *embedding(Net *net) {
   return graph_commit(net->graph, graph_gather(net->graph, net->embedding));
 }
 
+const Op *position_embedding(const Net *net, const char *module, uint32_t rows, uint32_t first_row) {
+  if (rows < net->context + first_row)
+    config_check(net->config,
+                 fail(net->config->error,
+                      "a context of %u is too long: this %s has learned only %u positions", net->context,
+                      net->model->model_type, rows > first_row ? rows - first_row : 0));
+  const Weight *table = weight_of(net, member(net, module, "weight"), rows, net->model->hidden_size);
+  return graph_commit(net->graph, graph_gather_by_position(net->graph, table, first_row));
+}
+
 const Op *linear(const Net *net, const Op *x, const char *module, uint32_t width, bool has_bias) {
   x = graph_linear(net->graph, x, weight_of(net, member(net, module, "weight"), width, x->width));
   return has_bias ? sum(net, x, tensor(net, member(net, module, "bias"), 1, width)) : x;
@@ -48,6 +58,11 @@ const Op *head_norm(const Net *net, const Op *x, const char *module, uint32_t he
 
 const Op *rms_norm(const Net *net, const Op *x, const char *module) {
   return head_norm(net, x, module, x->width);
+}
+
+const Op *layer_norm(const Net *net, const Op *x, const char *module, bool has_bias) {
+  x = rms_norm(net, sum(net, x, scaled(net, graph_mean(net->graph, x, x->width, false), -1)), module);
+  return has_bias ? sum(net, x, tensor(net, member(net, module, "bias"), 1, x->width)) : x;
 }
 
 const Op *sum(const Net *net, const Op *a, const Op *b) { return graph_add(net->graph, a, b); }

@@ -28,11 +28,17 @@ const Weight *weight_of(const Net *net, const char *name, uint32_t rows, uint32_
 const Op *tensor(const Net *net, const char *name, uint32_t rows, uint32_t columns);
 
 const Op *embedding(Net *net);
+
+// A learned row for each position, from `first_row` on. A context that the table does not cover is refused.
+const Op *position_embedding(const Net *net, const char *module, uint32_t rows, uint32_t first_row);
+
 const Op *linear(const Net *net, const Op *x, const char *module, uint32_t width, bool has_bias);
 
 // Over a whole row, or over each head with one weight for all.
 const Op *rms_norm(const Net *net, const Op *x, const char *module);
 const Op *head_norm(const Net *net, const Op *x, const char *module, uint32_t head_size);
+
+const Op *layer_norm(const Net *net, const Op *x, const char *module, bool has_bias);
 
 const Op *sum(const Net *net, const Op *a, const Op *b);
 const Op *times(const Net *net, const Op *a, const Op *b);

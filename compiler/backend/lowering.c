@@ -85,6 +85,7 @@ KernelSpec core_spec(const Placement *part, const Stage *stage, uint32_t rows) {
   KernelSpec spec = {part->env, rows, .formula = stage->epilogue.formula,
                      .norm = takes_over_norm(part, stage, rows) ? stage->prologue.formula : NULL};
   if (stage->epilogue.state) spec.state = state_of(part, &stage->epilogue)->shape;
+  if (core->kind == OP_GATHER) spec.lookup = core->lookup;
   if (core->kind != OP_ATTENTION) return spec;
   const State *cache = core->state;
   spec.attention = (AttentionShape){core->width / cache->head_size,

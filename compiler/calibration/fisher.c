@@ -33,8 +33,7 @@ static void add_marginals(const Pass *pass, const Op *op, const float *dy, Curva
   for (size_t token = 0; token < pass->tokens; token++, dy += op->width) {
     float slope = dot(dy, dy, op->width);
     if (op->kind == OP_GATHER) {
-      const Place *place = &pass->places[token];
-      curvature->rows[place->span->tokens[place->offset]] += slope;
+      curvature->rows[gathered_row(op, &pass->places[token])] += slope;
       add_squares(curvature->columns, dy, columns, 1);
     } else {
       const float *x = pass_input(pass, op, 0) + token * columns;

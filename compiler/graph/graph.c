@@ -15,6 +15,7 @@ const char *op_kind_name(OpKind kind) {
                                                    [OP_TENSOR] = "tensor",
                                                    [OP_TABLE] = "table",
                                                    [OP_INPUT] = "input",
+                                                   [OP_POSITION] = "position",
                                                    [OP_TURNS] = "turns",
                                                    [OP_GATHER] = "gather",
                                                    [OP_LINEAR] = "linear",
@@ -107,12 +108,18 @@ const Op *graph_input(Graph *graph, uint32_t width, Encoding encoding) {
   return graph_op(graph, (Op){OP_INPUT, width, .heads.encoding = encoding});
 }
 
+const Op *graph_position(Graph *graph, uint32_t width) { return graph_op(graph, (Op){OP_POSITION, width}); }
+
 const Op *graph_turns(Graph *graph, uint32_t pairs, const double *frequencies) {
   return graph_op(graph, (Op){OP_TURNS, 2 * pairs, .frequencies = frequencies});
 }
 
 const Op *graph_gather(Graph *graph, const Weight *table) {
   return graph_op(graph, (Op){OP_GATHER, table->columns, .weight = table});
+}
+
+const Op *graph_gather_by_position(Graph *graph, const Weight *table, uint32_t first_row) {
+  return graph_op(graph, (Op){OP_GATHER, table->columns, .weight = table, .lookup = {true, first_row}});
 }
 
 const Op *graph_linear(Graph *graph, const Op *x, const Weight *weight) {

@@ -44,10 +44,11 @@ typedef enum {
   OP_TENSOR, // a weight's elements, row after row
   OP_TABLE,  // numbers that the compiler worked out
   // Sources.
-  OP_INPUT, // filled from outside the graph
-  OP_TURNS, // the cosine and the sine of the position times each frequency
+  OP_INPUT,    // filled from outside the graph
+  OP_POSITION, // the token's, in every element
+  OP_TURNS,    // the cosine and the sine of the position times each frequency
   // Cores.
-  OP_GATHER,      // the weight's row for the token
+  OP_GATHER,      // the weight's row for the token, or for its position
   OP_LINEAR,      // the rows of the weight in `view`, times x
   OP_CACHE,       // adds k and v to the state; it has no value
   OP_ATTENTION,   // of q over a cache, causal and grouped
@@ -85,6 +86,12 @@ typedef enum {
   ENCODING_LOGITS,  // f32, with no padding
 } Encoding;
 
+// Which row a gather takes.
+typedef struct {
+  uint32_t by_position; // and not by token
+  uint32_t first_row;   // that of position 0
+} Lookup;
+
 enum { OP_MOST_INPUTS = 2, NOT_COMMITTED = INT32_MAX, NO_LAYER = INT32_MAX };
 
 typedef struct Op {
@@ -99,6 +106,7 @@ typedef struct Op {
     const double *frequencies; // in radians a position
     View view;
     AttentionScores scoring;
+    Lookup lookup;
     struct {
       uint32_t size, rotary; // a head's elements, and how many of them turn
       Encoding encoding;     // of an input or a store
@@ -160,9 +168,11 @@ const Op *graph_number(Graph *graph, double number);
 const Op *graph_tensor(Graph *graph, const Weight *weight);
 const Op *graph_table(Graph *graph, uint32_t width, const float *values);
 const Op *graph_input(Graph *graph, uint32_t width, Encoding encoding);
+const Op *graph_position(Graph *graph, uint32_t width);
 const Op *graph_turns(Graph *graph, uint32_t pairs, const double *frequencies);
 
 const Op *graph_gather(Graph *graph, const Weight *table);
+const Op *graph_gather_by_position(Graph *graph, const Weight *table, uint32_t first_row);
 const Op *graph_linear(Graph *graph, const Op *x, const Weight *weight);
 
 // A window counts the token's own position, and 0 is none.

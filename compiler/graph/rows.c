@@ -8,7 +8,8 @@
 #include <string.h>
 
 bool op_is_of_one_row(const Op *op) {
-  return op->kind >= OP_ADD || op->kind == OP_NUMBER || op->kind == OP_TABLE || op->kind == OP_TURNS;
+  return op->kind >= OP_ADD || op->kind == OP_NUMBER || op->kind == OP_TABLE || op->kind == OP_POSITION ||
+         op->kind == OP_TURNS;
 }
 
 // Abramowitz and Stegun's 26.2.17, which is within 1e-7.
@@ -80,6 +81,9 @@ void op_compute_row(const Op *op, const float *const inputs[OP_MOST_INPUTS], uin
   case OP_TABLE: memcpy(y, op->table, op->width * sizeof *y); break;
   case OP_MEAN: compute_mean(op, inputs[0], y); break;
   case OP_ROTATE: add_rotated(op, inputs[0], inputs[1], 1, memset(y, 0, op->width * sizeof *y)); break;
+  case OP_POSITION:
+    for (size_t i = 0; i < op->width; i++) y[i] = (float)position;
+    break;
   case OP_TURNS:
     for (size_t i = 0; i < op->width; i += 2)
       series_cosine_and_sine(op->frequencies[i / 2] * position, y + i);

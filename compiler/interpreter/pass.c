@@ -42,11 +42,14 @@ const float *pass_row(const Pass *pass, const Op *op, size_t token) {
                          : pass->results[op->index].values + token * op->width;
 }
 
+uint32_t gathered_row(const Op *op, const Place *place) {
+  return op->lookup.by_position ? op->lookup.first_row + place->position : place->span->tokens[place->offset];
+}
+
 static bool embed(const Pass *pass, const Op *op, float *y, Error *error) {
   StreamedMatrix table = pass_matrix(pass, op);
   for (const Place *place = pass->places; place < pass->places + pass->tokens; place++, y += op->width)
-    if (!source_read(table.source, table.tensor, place->span->tokens[place->offset], 1, y, error))
-      return false;
+    if (!source_read(table.source, table.tensor, gathered_row(op, place), 1, y, error)) return false;
   return true;
 }
 

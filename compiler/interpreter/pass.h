@@ -56,6 +56,7 @@ static inline const float *pass_input(const Pass *pass, const Op *op, size_t whi
 
 // Parts of ops, for their derivatives.
 
+uint32_t gathered_row(const Op *op, const Place *place);
 StreamedMatrix pass_matrix(const Pass *pass, const Op *op);
 
 // The first position that a token at `position` reads of the op's state.

@@ -186,6 +186,7 @@ static Value compute(const Evaluation *e, const Term *term, uint32_t item, Value
   case OP_NORMAL_CDF: return normal_cdf_of(a);
   case OP_RSQRT: return rsqrt_of(a);
   case OP_ROTATE: return rotated(e, widened(e, a), fetched);
+  case OP_POSITION: return convert(KIR_F32, step_position(e->site.step, e->token));
   case OP_TURNS: return turns_of(e, fetched);
   case OP_CONVOLUTION:
     return mad(a, fetch_vector(e, term->offset + (term->taps - 1) * round_up(span_of(e), TILE_COLUMNS), item),

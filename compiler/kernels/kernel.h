@@ -103,6 +103,7 @@ typedef struct {
   const Formula *formula; // row work, or an epilogue
   const Formula *norm;    // a prologue that the product does itself, or NULL
   const Formula *beside;  // row work that a gather does too, with its constants at PARAMETER_MODE; or NULL
+  Lookup lookup;          // of a gather
   Stores stores;
   StateShape state;
   AttentionShape attention;

@@ -103,7 +103,8 @@ Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
   Value unit = mad(group, THREADS, built_in(KIR_THREAD, THREADS)), cleared = sub(unit, working * THREADS);
   if (spec->size)
     KIR_IF (lt(cleared, spec->size / 16)) store(work_array(KIR_READ_WRITE, U32X4, spec->output), cleared, 0);
-  Value index = load(work_array(KIR_READ_ONLY, U32, spec->env->tokens), token);
+  Value index = spec->lookup.by_position ? add(step_position(table.step, token), spec->lookup.first_row)
+                                         : load(work_array(KIR_READ_ONLY, U32, spec->env->tokens), token);
   return_if(either(ge(unit, units),
                    ge(sub(quot(index, STRIP_ROWS), spec->matrix.first_strip), spec->matrix.strips)));
   gather_unit(&table, token, index, min(unit, units - 1));
