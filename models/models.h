@@ -34,6 +34,7 @@ typedef struct {
   const GgufModule *modules; // likewise
   // Completes the config that the keys gave. May be NULL.
   void (*describe)(json_t *config);
+  bool reorders_heads; // in a way that reading keeps, so that no adapter fits
 } GgufForm;
 
 typedef struct Architecture {
@@ -46,7 +47,7 @@ typedef struct Architecture {
   GgufForm gguf;
 } Architecture;
 
-#define ARCHITECTURES(X) X(llama) X(mistral) X(qwen2) X(qwen3) X(smollm3) X(phi3) X(gemma3) X(lfm2)
+#define ARCHITECTURES(X) X(llama) X(mistral) X(qwen2) X(qwen3) X(qwen3_5) X(smollm3) X(phi3) X(gemma3) X(lfm2)
 
 #define DECLARE_ARCHITECTURE(name) extern const Architecture architecture_##name;
 ARCHITECTURES(DECLARE_ARCHITECTURE)

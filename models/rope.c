@@ -7,15 +7,26 @@
 
 static const double two_pi = 6.283185307179586;
 
-static const char *const KEYS[] = {"rope_type",        "type",
-                                   "rope_theta",       "partial_rotary_factor",
-                                   "factor",           "original_max_position_embeddings",
-                                   "low_freq_factor",  "high_freq_factor",
-                                   "attention_factor", "beta_fast",
-                                   "beta_slow",        "mscale",
-                                   "mscale_all_dim",   "truncate",
-                                   "finetuned",        "short_factor",
-                                   "long_factor",      NULL};
+static const char *const KEYS[] = {"rope_type",
+                                   "type",
+                                   "rope_theta",
+                                   "partial_rotary_factor",
+                                   "factor",
+                                   "original_max_position_embeddings",
+                                   "low_freq_factor",
+                                   "high_freq_factor",
+                                   "attention_factor",
+                                   "beta_fast",
+                                   "beta_slow",
+                                   "mscale",
+                                   "mscale_all_dim",
+                                   "truncate",
+                                   "finetuned",
+                                   "short_factor",
+                                   "long_factor",
+                                   "mrope_section",
+                                   "mrope_interleaved", // a text has the same position on every axis
+                                   NULL};
 
 typedef struct {
   const Net *net;

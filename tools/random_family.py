@@ -20,7 +20,11 @@ from random_checkpoint import LOGIT_STD, Settings, Tensor, write_shard, write_to
 
 Keys = dict[str, Any]
 SLIDING, FULL = "sliding_attention", "full_attention"
-NORMS_THAT_ADD_ONE = ("Gemma3RMSNorm",)
+LINEAR = "linear_attention"
+NORMS_THAT_ADD_ONE = (
+    "Gemma3RMSNorm",
+    "Qwen3_5RMSNorm",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,20 @@ def rope(base: float, kind: str = "default", **more: Any) -> Keys:
     return {"rope_type": kind, "rope_theta": base, **more}
 
 
+def linear_heads(key_heads: int, key_size: int, value_heads: int, value_size: int) -> Keys:
+    return {
+        "linear_num_key_heads": key_heads,
+        "linear_key_head_dim": key_size,
+        "linear_num_value_heads": value_heads,
+        "linear_value_head_dim": value_size,
+    }
+
+
+def qwen3_5(dimensions: Keys, value_heads: int, tied: bool = True) -> Shape:
+    keys = {"tie_word_embeddings": tied, "rope_parameters": rope(1e7, partial_rotary_factor=0.25)}
+    return Shape("qwen3_5_text", dimensions | linear_heads(16, 128, value_heads, 128) | keys)
+
+
 def tiny(layers: int, **keys: Any) -> Keys:
     """No size is a whole number of tiles, and a window or an original context is soon passed."""
     return sizes(layers, 72, 100, 6, 2, 331) | {"max_position_embeddings": 256} | keys
@@ -63,12 +81,17 @@ LONGROPE = rope(
     1e4, "longrope", partial_rotary_factor=0.5, short_factor=[1.0, 1.5, 2.0], long_factor=[1.0, 3.0, 9.0]
 )
 YARN = rope(1e4, "yarn", factor=8.0, original_max_position_embeddings=32, beta_fast=4.0, beta_slow=0.5)
+QWEN3_5 = tiny(3, head_dim=24, layer_types=[LINEAR, FULL, LINEAR]) | linear_heads(2, 20, 6, 10)
+QWEN3_5["rope_parameters"] = rope(
+    1e4, partial_rotary_factor=0.5, mrope_section=[2, 2, 2], mrope_interleaved=True
+)
 
 TINY = {
     "llama": Shape("llama", tiny(2, attention_bias=True, mlp_bias=True, hidden_act="gelu")),
     "mistral": Shape("mistral", tiny(2, sliding_window=11)),
     "qwen2": Shape("qwen2", tiny(2, use_sliding_window=True, sliding_window=11, max_window_layers=1)),
     "qwen3": Shape("qwen3", tiny(2, head_dim=40, rope_parameters=YARN)),
+    "qwen3_5": Shape("qwen3_5_text", QWEN3_5),
     "smollm3": Shape("smollm3", tiny(3, no_rope_layer_interval=2)),
     "phi3": Shape(
         "phi3",
@@ -98,6 +121,10 @@ PUBLISHED = {
     "gemma-3-4b": Shape("gemma3_text", sizes(34, 2560, 10240, 8, 4, 262208) | {"sliding_window": 1024}),
     "lfm2.5-1.2b": Shape("lfm2", sizes(16, 2048, 8192, 32, 8, 65536) | LFM2_ATTENTION),
     "phi-3.5-mini": Shape("phi3", sizes(32, 3072, 8192, 32, 32, 32064)),
+    "qwen3.5-0.8b": qwen3_5(sizes(24, 1024, 3584, 8, 2, 248320), 16),
+    "qwen3.5-2b": qwen3_5(sizes(24, 2048, 6144, 8, 2, 248320), 16),
+    "qwen3.5-4b": qwen3_5(sizes(32, 2560, 9216, 16, 4, 248320), 32),
+    "qwen3.5-9b": qwen3_5(sizes(32, 4096, 12288, 16, 4, 248320), 32, tied=False),
     "smollm3-3b": Shape("smollm3", sizes(36, 2048, 11008, 16, 4, 128256)),
 }
 
@@ -121,6 +148,8 @@ def list_tensors(config: Any) -> Iterator[Tensor]:
         shape, module = tuple(parameter.shape), model.get_submodule(name.rpartition(".")[0])
         if name.endswith("bias"):
             yield Tensor(name, shape, 0.3)
+        elif name.endswith("A_log"):  # from heads that forget in a few tokens to those that take hundreds
+            yield Tensor(name, shape, mean=5.0, shift=-8.0)
         elif len(shape) == 1:
             yield Tensor(name, shape, shift=-1.0 if type(module).__name__ in NORMS_THAT_ADD_ONE else 0.0)
         elif shape[0] == config.get_text_config().vocab_size:

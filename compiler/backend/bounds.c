@@ -140,7 +140,8 @@ static bool bound(const Bounder *bounder, const Op *op, Bounds *bounds) {
     fill(op, bounds, sqrtf((float)mean->mean.group), 1);
   } else if (op->kind == OP_SIGMOID || op->kind == OP_NORMAL_CDF || op->kind == OP_TURNS) {
     fill(op, bounds, 1, 0.5F);
-  } else if (op->kind == OP_RSQRT || op->kind == OP_INPUT || op->kind == OP_POSITION) {
+  } else if (op->kind == OP_RSQRT || op->kind == OP_EXP || op->kind == OP_SOFTPLUS ||
+             op->kind == OP_RECURRENCE || op->kind == OP_INPUT || op->kind == OP_POSITION) {
     fill(op, bounds, INFINITY, 1);
   } else {
     return op->kind == OP_GATHER ? bound_table(bounder, op, bounds) : bound_from_inputs(bounder, op, bounds);

@@ -230,6 +230,8 @@ void lower_stages(Lowering *lowering, size_t first, size_t end) {
     if (!stage->core) continue;
     if (stage->core->kind == OP_ATTENTION)
       lower_attention(lowering, stage);
+    else if (stage->core->kind == OP_RECURRENCE)
+      lower_recurrence(lowering, stage);
     else
       lower_matrix(lowering,
                    stage->core->kind == OP_GATHER

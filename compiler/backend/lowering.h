@@ -28,6 +28,7 @@ void task_use_stage(const Lowering *lowering, Task *task, const Stage *stage, bo
 // A task for each shard of the stage's matrix. Returns the last.
 Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage);
 
+void lower_recurrence(Lowering *lowering, const Stage *stage);
 void lower_prologue(Lowering *lowering, size_t stage);
 void lower_stages(Lowering *lowering, size_t first, size_t end);
 

@@ -72,7 +72,7 @@ static size_t find_tail(const Plan *plan, const DraftConfig *draft) {
   size_t tail = draft ? plan->layer_outputs.items[draft->taps[draft->tap_count - 1]].stage + 1 : 0;
   for (size_t i = tail; i < plan->stages.count; i++) {
     const Stage *stage = &plan->stages.items[i];
-    bool writes_state = stage->prologue.state || (stage->epilogue.state && stage->epilogue.formula);
+    bool writes_state = stage->prologue.state || (stage->epilogue.state && stage->core->kind != OP_ATTENTION);
     if (writes_state || (stage->core && stage->core->kind == OP_GATHER)) tail = i + 1;
   }
   // But the last layer's output may come from the head's own prologue, which a prefill runs only for a tap.

@@ -3,11 +3,13 @@
 // A buffer has its rings first, and then its logs, whose length is the session's context.
 #include "compiler/backend/variant.h"
 #include "compiler/kernels/attention.h"
+#include "compiler/kernels/recurrence.h"
 
 // The rows of a ring of inputs beyond its reach. A prefill reads its own from the activation, so few will do.
 enum { HISTORY_SLACK = 64 };
 
 static StateShape shape_of(const Variant *variant, const State *state) {
+  if (state->kind == STATE_CELL) return recurrence_state_shape(state);
   if (state->kind == STATE_INPUTS)
     return (StateShape){round_up(state->head_size, 4) * 4, state->reach + HISTORY_SLACK};
   // A chunk's keys are all written before its first token attends.
@@ -25,7 +27,8 @@ typedef struct {
 static Contents with_state(Contents contents, const Target *target, const State *state, StateShape shape) {
   if (shape.ring_rows) {
     contents.rings += (uint64_t)shape.ring_rows * shape.row_bytes;
-    contents.slack = smaller(contents.slack, shape.ring_rows - state->reach);
+    contents.slack = smaller(contents.slack,
+                             state->kind == STATE_CELL ? RECURRENCE_REWIND : shape.ring_rows - state->reach);
     return contents;
   }
   contents.per_position += shape.row_bytes;

@@ -40,6 +40,7 @@ typedef struct {
   Shards *shards;      // for each stage
   Tensor *activations; // by their index
   PlacedState *states; // likewise
+  LIST(const struct RecurrenceSpec *) recurrences;
 } Placement;
 
 typedef struct {

@@ -117,7 +117,7 @@ static Cluster *join_source(const Fuser *fuser, const Op *op, const Group *group
     if (!reads_in_place(op, i) || !same_layout(home->layout, fuser->layouts[op->index])) return NULL;
     if (home != found[0]) found[count++] = home;
   }
-  if (!count || !can_use_state(group, op) || (group->core && group->core->kind == OP_ATTENTION)) return NULL;
+  if (!count || !can_use_state(group, op) || (group->core && !group->core->weight)) return NULL;
   if (op->kind == OP_MEAN &&
       (group->core || (found[0]->mean_group && found[0]->mean_group != op->mean.group)))
     return NULL;
@@ -151,7 +151,8 @@ Fusion graph_fuse(const Graph *graph, bool fuses) {
   for (size_t i = 0; i < graph->ops.count; i++) {
     const Op *op = graph->ops.items[i];
     if (op->is_constant || !fuser.layouts[i].width || op->kind == OP_INPUT || op->kind == OP_SLICE) continue;
-    bool is_core = op->kind == OP_GATHER || op->kind == OP_LINEAR || op->kind == OP_ATTENTION;
+    bool is_core = op->kind == OP_GATHER || op->kind == OP_LINEAR || op->kind == OP_ATTENTION ||
+                   op->kind == OP_RECURRENCE;
     Cluster *home = fuser.fusion.homes[i] = is_core ? place_core(&fuser, op) : place_row_op(&fuser, op);
     PUSH(graph->arena, home->ops, op);
     if (op->kind == OP_MEAN) home->mean_group = op->mean.group;

@@ -22,6 +22,9 @@ const char *op_kind_name(OpKind kind) {
                                                    [OP_CACHE] = "cache",
                                                    [OP_ATTENTION] = "attention",
                                                    [OP_CONVOLUTION] = "convolution",
+                                                   [OP_RECURRENCE] = "recurrence",
+                                                   [OP_EXP] = "exp",
+                                                   [OP_SOFTPLUS] = "softplus",
                                                    [OP_ADD] = "add",
                                                    [OP_MULTIPLY] = "multiply",
                                                    [OP_MAXIMUM] = "maximum",
@@ -153,6 +156,17 @@ const Op *graph_convolution(Graph *graph, const Op *x, const Op *taps) {
   assert(taps->is_constant && taps->width % x->width == 0);
   State history = {STATE_INPUTS, .heads = 1, .head_size = x->width, .reach = taps->width / x->width - 1};
   return graph_op(graph, (Op){OP_CONVOLUTION, x->width, {x, taps}, .state = new_state(graph, history)});
+}
+
+const Op *graph_recurrence(Graph *graph, const Op *qkv, const Op *decay, const Op *rate,
+                           RecurrenceShape shape) {
+  uint32_t width = shape.value_heads * shape.value_size;
+  assert(qkv->width == 2 * shape.key_heads * shape.key_size + width && shape.key_size % 4 == 0);
+  State cell = {STATE_CELL, .heads = shape.value_heads, .head_size = shape.key_size, .reach = REACH_ALL,
+                .columns = shape.value_size};
+  return graph_op(
+      graph,
+      (Op){OP_RECURRENCE, width, {qkv, decay, rate}, .state = new_state(graph, cell), .recurrence = shape});
 }
 
 const Op *graph_pointwise(Graph *graph, OpKind kind, const Op *a, const Op *b) {

@@ -30,13 +30,24 @@ static inline uint32_t view_index(View view, uint32_t i) {
 enum { REACH_ALL = INT32_MAX };
 
 // What a sequence remembers of its past, as a row for each position. With a bounded reach it can be a ring;
-// otherwise it is a log.
+// otherwise it is a log. A cell instead sums up all positions, in a matrix for each head.
 typedef struct {
-  enum { STATE_KEYS_AND_VALUES, STATE_INPUTS } kind;
+  enum { STATE_KEYS_AND_VALUES, STATE_INPUTS, STATE_CELL } kind;
   uint32_t index;
   uint32_t heads, head_size; // inputs are one head
   uint32_t reach;            // how many positions before its own a token reads
+  uint32_t columns;          // of a cell's matrices
 } State;
+
+// A cell has `key_size` by `value_size` numbers for each value head. Value heads that share a key head lie
+// side by side, or if they are tiled, `key_heads` apart.
+typedef struct {
+  uint32_t key_heads, key_size, value_heads, value_size;
+  bool is_tiled;
+} RecurrenceShape;
+
+// Added to the squared length of a query or key, before it is divided by that length.
+#define RECURRENCE_EPSILON 1e-6F
 
 typedef enum {
   // Constants. A pointwise op, a mean or a slice of constants is one too, and is folded when packing.
@@ -53,12 +64,15 @@ typedef enum {
   OP_CACHE,       // adds k and v to the state; it has no value
   OP_ATTENTION,   // of q over a cache, causal and grouped
   OP_CONVOLUTION, // causal, of each channel of x with its own taps
+  OP_RECURRENCE,  // the gated delta rule
   // Pointwise. A narrower input repeats.
   OP_ADD,
   OP_MULTIPLY,
   OP_MAXIMUM,
   OP_SIGMOID,
   OP_NORMAL_CDF,
+  OP_EXP,
+  OP_SOFTPLUS,
   OP_RSQRT,
   // The rest.
   OP_ROTATE, // turns element i of each head with element i + rotary / 2, by the angles of its second input
@@ -92,7 +106,7 @@ typedef struct {
   uint32_t first_row;   // that of position 0
 } Lookup;
 
-enum { OP_MOST_INPUTS = 2, NOT_COMMITTED = INT32_MAX, NO_LAYER = INT32_MAX };
+enum { OP_MOST_INPUTS = 3, NOT_COMMITTED = INT32_MAX, NO_LAYER = INT32_MAX };
 
 typedef struct Op {
   OpKind kind;
@@ -107,6 +121,7 @@ typedef struct Op {
     View view;
     AttentionScores scoring;
     Lookup lookup;
+    RecurrenceShape recurrence;
     struct {
       uint32_t size, rotary; // a head's elements, and how many of them turn
       Encoding encoding;     // of an input or a store
@@ -182,6 +197,12 @@ const Op *graph_attention(Graph *graph, const Op *q, const Op *cache, AttentionS
 
 // `taps` is a constant, [channel][tap]. A channel's last tap is for the token's own position.
 const Op *graph_convolution(Graph *graph, const Op *x, const Op *taps);
+
+// `qkv` is all queries, then all keys, then all values, and the gates have a number for each value head. With
+// q and k at unit length, a head's cell S becomes decay * S, then gains k (v - S'k)' * rate. The result is
+// S'q. The size of a key is a multiple of 4.
+const Op *graph_recurrence(Graph *graph, const Op *qkv, const Op *decay, const Op *rate,
+                           RecurrenceShape shape);
 
 // `b` is NULL for an op of one input.
 const Op *graph_pointwise(Graph *graph, OpKind kind, const Op *a, const Op *b);

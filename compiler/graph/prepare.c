@@ -55,6 +55,9 @@ static const Op *prepare_op(Rewrite *rewrite, const Op *op, Op copy, void *user)
   } else if (op->kind == OP_CACHE) {
     copy.inputs[0] = stored_by_head(graph, x, ENCODING_KEYS, op->state, rotary_of(x));
     copy.inputs[1] = stored_by_head(graph, copy.inputs[1], ENCODING_VALUES, op->state, 0);
+  } else if (op->kind == OP_RECURRENCE) {
+    for (size_t i = 0; i < op_input_count(op); i++)
+      copy.inputs[i] = stored(graph, copy.inputs[i], ENCODING_F32);
   } else if (op->kind == OP_ATTENTION) {
     copy.inputs[0] = stored_by_head(graph, graph_scale(graph, x, op->scoring.scale * log2_e),
                                     ENCODING_QUERIES, op->state, copy.inputs[1]->inputs[0]->heads.rotary);

@@ -20,6 +20,8 @@ INLINED float normal_cdf(float x) {
   return x < 0 ? tail : 1 - tail;
 }
 
+static float softplus(float x) { return (x > 0 ? x : 0) + (float)series_log(1.0 + exponential(-fabsf(x))); }
+
 // `b` is as long as `a`, or with a step of 0 is one number.
 INLINED void combine(OpKind kind, const float *a, const float *b, size_t step, size_t count, float *y) {
   if (kind == OP_ADD)
@@ -38,6 +40,10 @@ WIDEST_VECTORS static void compute_pointwise(const Op *op, const float *const in
     for (size_t i = 0; i < width; i++) y[i] = sigmoid(x[i]);
   if (op->kind == OP_NORMAL_CDF)
     for (size_t i = 0; i < width; i++) y[i] = normal_cdf(x[i]);
+  if (op->kind == OP_EXP)
+    for (size_t i = 0; i < width; i++) y[i] = exponential(x[i]);
+  if (op->kind == OP_SOFTPLUS)
+    for (size_t i = 0; i < width; i++) y[i] = softplus(x[i]);
   if (op->kind == OP_RSQRT)
     for (size_t i = 0; i < width; i++) y[i] = i && x[i] == x[i - 1] ? y[i - 1] : 1 / sqrtf(x[i]);
   if (!op->inputs[1]) return;
@@ -102,6 +108,8 @@ INLINED float slope(OpKind kind, float own, float other) {
   case OP_MAXIMUM: return own > other ? 1 : 0;
   case OP_SIGMOID: return sigmoid(own) * (1 - sigmoid(own));
   case OP_NORMAL_CDF: return 0.39894228F * exponential(-0.5F * own * own);
+  case OP_EXP: return exponential(own);
+  case OP_SOFTPLUS: return sigmoid(own);
   case OP_RSQRT: return -0.5F / (own * sqrtf(own));
   default: return 1;
   }

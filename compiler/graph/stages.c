@@ -228,6 +228,13 @@ static void add_group(Planner *planner, const Group *group) {
     stage->values = activation_of(planner, core->inputs[1]->inputs[1]);
     return;
   }
+  if (core && core->kind == OP_RECURRENCE) {
+    work->name = "recurrence";
+    stage->output = activation_of(planner, core);
+    stage->decay = activation_of(planner, core->inputs[1]);
+    stage->rate = activation_of(planner, core->inputs[2]);
+    return;
+  }
   if (core) stage->matrix = matrix_of(planner, group);
   Formula formula = formula_of_group(planner->graph, planner->storage, group, stage);
   if (!core) recognize_norm(planner, group, &formula);
@@ -279,5 +286,10 @@ void work_visit(const StageWork *work, ActivationVisitor *visit, void *user) {
 void core_visit(const Stage *stage, ActivationVisitor *visit, void *user) {
   if (stage->core && stage->core->inputs[0]) visit(user, stage->input, false);
   if (stage->core && stage->core->kind == OP_ATTENTION) visit(user, stage->output, true);
+  if (stage->core && stage->core->kind == OP_RECURRENCE) {
+    visit(user, stage->decay, false);
+    visit(user, stage->rate, false);
+    visit(user, stage->output, true);
+  }
   work_visit(&stage->epilogue, visit, user);
 }

@@ -21,12 +21,13 @@ typedef struct {
 typedef struct {
   uint32_t layer;
   StageWork prologue;
-  const Op *core;     // a gather, the first of the products, an attention, or NULL
-  StageWork epilogue; // an attention has only the name and the state
+  const Op *core;     // a gather, the first of the products, an attention, a recurrence, or NULL
+  StageWork epilogue; // a core without a matrix has only the name and the state
   Matrix *matrix;     // or NULL
   // Activations: a product's operand or an attention's queries, and an attention's result.
   uint32_t input, output;
   uint32_t keys, values; // that an attention's own position has just added
+  uint32_t decay, rate;  // the gates of a recurrence, which has an input and an output too
   LIST(Constant) constants;
   uint32_t constant_count, prologue_constant_count; // floats; the prologue's come first
   uint64_t constants_offset;                        // in the weights section

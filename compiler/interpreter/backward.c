@@ -3,6 +3,7 @@
 #include "compiler/base/arithmetic.h"
 #include "compiler/base/parallel.h"
 #include "compiler/graph/rows.h"
+#include "compiler/interpreter/recurrence.h"
 
 typedef struct {
   Pass *pass;
@@ -92,6 +93,7 @@ bool pass_backward(Pass *pass, const Op *op, Slot *gradients, Error *error) {
   if (op->kind == OP_LINEAR)
     return product_transposed(pass_matrix(pass, op), step.dy, pass->tokens, gradient_of(&step, op->inputs[0]),
                               error);
+  if (op->kind == OP_RECURRENCE) return recurrence_backward(pass, op, gradients, error);
   if (op->kind == OP_ATTENTION)
     return parallel_for(interpreter->threads, op->state->heads, 3 * (size_t)interpreter->context,
                         through_kv_head, &step, error);

@@ -26,9 +26,12 @@ bool interpreter_open(Arena *arena, const BackendOptions *options, const TensorS
 
 KvCache *interpreter_new_cache(Arena *arena, const Interpreter *interpreter, uint32_t capacity) {
   KvCache *cache = NEW(arena, KvCache, 1);
+  cache->cells = NEW(arena, float *, interpreter->graph.ops.count);
   cache->history = NEW(arena, float *, interpreter->graph.ops.count);
   for (size_t i = 0; i < interpreter->graph.ops.count; i++) {
     const Op *op = interpreter->graph.ops.items[i];
+    if (op->kind == OP_RECURRENCE)
+      cache->cells[i] = NEW(arena, float, (size_t)op->width * op->recurrence.key_size);
     for (size_t j = 0; j < op_remembered_count(op); j++)
       cache->history[op->inputs[j]->index] = NEW(arena, float, (size_t)capacity * op->inputs[j]->width);
   }

@@ -24,6 +24,7 @@ bool interpreter_open(Arena *arena, const BackendOptions *options, const TensorS
 typedef struct {
   uint32_t count;  // positions so far
   float **history; // by the index of the op whose rows a state keeps: [position][width]
+  float **cells;   // by op, for each recurrence: [value element][key element]
 } KvCache;
 
 KvCache *interpreter_new_cache(Arena *arena, const Interpreter *interpreter, uint32_t capacity);

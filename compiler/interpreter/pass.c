@@ -3,6 +3,7 @@
 #include "compiler/base/arithmetic.h"
 #include "compiler/base/parallel.h"
 #include "compiler/graph/rows.h"
+#include "compiler/interpreter/recurrence.h"
 
 Pass pass_start(const Interpreter *interpreter, const Span *spans, size_t count) {
   Pass pass = {interpreter};
@@ -135,6 +136,7 @@ static bool compute_token(void *user, size_t token, float *scratch, Error *error
 static bool compute(Pass *pass, const Op *op, float *y, Error *error) {
   enum { LEAST_SHARED = 1 << 16 }; // numbers; fewer are done sooner than threads start
   for (size_t i = 0; i < op_remembered_count(op); i++) remember(pass, op->inputs[i]);
+  if (op->kind == OP_RECURRENCE) return recurrence_forward(pass, op, y, error);
   if (op->kind == OP_GATHER) return embed(pass, op, y, error);
   if (op->kind == OP_LINEAR)
     return product(pass_matrix(pass, op), pass_input(pass, op, 0), pass->tokens, y, error);

@@ -64,7 +64,7 @@ Value team_sum(const Target *target, uint32_t threads, uint32_t team, Value valu
   if (team == threads) return group_reduce(target, threads, KIR_ADD, value);
   uint32_t lanes = target->subgroup_size ? target->subgroup_size : 1;
   Value thread = thread_index(target, threads), own = lanes_reduce(KIR_ADD, lanes, value);
-  Array sums = shared_array(F32, threads / lanes);
+  Array sums = shared_array(type_of(value), threads / lanes);
   KIR_IF (eq(rem(thread, lanes), 0)) store(sums, quot(thread, lanes), own);
   barrier();
   return combine_in_loop(KIR_ADD, advance(sums, mul(quot(thread, team), team / lanes)), team / lanes, 1);

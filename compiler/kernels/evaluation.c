@@ -112,6 +112,13 @@ static Value normal_cdf_of(Value x) {
   return choose(lt(x, 0.0), tail, sub(1.0, tail));
 }
 
+// Near 1, a GPU's logarithm has few right digits, so a series takes over there.
+static Value softplus_of(Value x) {
+  Value small = exp2_of(mul(min(x, sub(0.0, x)), LOG2_E));
+  Value series = mul(small, mad(small, mad(small, 1.0 / 3, -0.5), 1.0));
+  return add(max(x, 0.0), choose(lt(small, 0.02), series, mul(log2_of(add(small, 1.0)), 1 / LOG2_E)));
+}
+
 // The floats of `halves` are whole numbers under 2^16, which adding 2^23 leaves in the low bits.
 static Value phase_of(Value halves, Value position) {
   Value bits = bit_and(bitcast(U32X2, add(halves, 0x1p23)), 0xffff);
@@ -184,6 +191,8 @@ static Value compute(const Evaluation *e, const Term *term, uint32_t item, Value
   case OP_MAXIMUM: return max(a, b);
   case OP_SIGMOID: return sigmoid_of(a);
   case OP_NORMAL_CDF: return normal_cdf_of(a);
+  case OP_EXP: return exp2_of(mul(a, LOG2_E));
+  case OP_SOFTPLUS: return softplus_of(a);
   case OP_RSQRT: return rsqrt_of(a);
   case OP_ROTATE: return rotated(e, widened(e, a), fetched);
   case OP_POSITION: return convert(KIR_F32, step_position(e->site.step, e->token));

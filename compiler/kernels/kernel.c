@@ -21,7 +21,8 @@ bool same_spec(const KernelSpec *a, const KernelSpec *b) {
          a->beside == b->beside && a->lookup.by_position == b->lookup.by_position &&
          a->lookup.first_row == b->lookup.first_row && a->stores == b->stores &&
          same_state_shape(a->state, b->state) && same_attention_shape(&a->attention, &b->attention) &&
-         a->activation == b->activation && a->size == b->size && a->layers == b->layers;
+         a->activation == b->activation && a->size == b->size && a->layers == b->layers &&
+         a->recurrence == b->recurrence;
 }
 
 Array work_array(KirAccess access, KirType element, uint32_t byte_offset) {

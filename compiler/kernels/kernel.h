@@ -107,8 +107,9 @@ typedef struct {
   Stores stores;
   StateShape state;
   AttentionShape attention;
-  uint32_t activation, size;             // for the few kernels that copy or clear
-  const struct ResidentSchedule *layers; // of the resident kernel
+  const struct RecurrenceSpec *recurrence; // equal ones are the same object
+  uint32_t activation, size;               // for the few kernels that copy or clear
+  const struct ResidentSchedule *layers;   // of the resident kernel
 } KernelSpec;
 
 bool same_matrix_shape(const MatrixShape *a, const MatrixShape *b);

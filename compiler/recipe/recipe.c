@@ -247,6 +247,13 @@ bool recipe_open(Job *job, const RecipeRequest *request, Recipe *recipe, Error *
 }
 
 TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
+  if (recipe->adapter && recipe->weights.gguf && recipe->model.architecture->gguf.reorders_heads) {
+    fail(error,
+         "an adapter does not fit a %s in GGUF, which orders its heads in another way; use the original "
+         "checkpoint",
+         recipe->model.model_type);
+    return NULL;
+  }
   TensorSource *base = checkpoint_tensors(&recipe->weights, &recipe->model, error);
   if (!base) return NULL;
   bool *base_tied = recipe->adapter ? &recipe->adapter->lora.tied_base : &recipe->model.tied_head;

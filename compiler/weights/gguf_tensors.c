@@ -5,6 +5,7 @@
 #include "compiler/weights/aliases.h"
 #include "compiler/weights/gguf_types.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { READ_SIZE = 16384 };
@@ -141,6 +142,13 @@ static bool add_entry(const Lister *lister, const GgufEntry *entry, const Weight
   return true;
 }
 
+// Layers that predict further tokens follow the model's own.
+static bool is_for_drafting(const ModelConfig *model, const char *name) {
+  json_int_t count = json_integer_value(json_object_get(model->file.value, "mtp_num_hidden_layers"));
+  unsigned long layer = starts_with(name, "blk.") ? strtoul(name + 4, NULL, 10) : 0;
+  return count > 0 && layer >= model->layers && layer - model->layers < (uint64_t)count;
+}
+
 static bool add_parts(Arena *arena, GgufSource *files, const Gguf *gguf, const ModelConfig *model,
                       Error *error) {
   Lister lister = {arena, &files->source, model, expected_tensors(arena, model)};
@@ -149,7 +157,8 @@ static bool add_parts(Arena *arena, GgufSource *files, const Gguf *gguf, const M
     if (!weight_file_open(part->path, &files->files[i], error)) return false;
     for (const GgufEntry *entry = part->entries.items; entry < part->entries.items + part->entries.count;
          entry++)
-      if (!starts_with(entry->name, GGUF_ROPE_TENSORS) && !add_entry(&lister, entry, &files->files[i], error))
+      if (!starts_with(entry->name, GGUF_ROPE_TENSORS) && !is_for_drafting(model, entry->name) &&
+          !add_entry(&lister, entry, &files->files[i], error))
         return false;
   }
   const SourceTensor *twin = source_sort(&files->source);

@@ -19,6 +19,7 @@ GGUF_SHAPES = {
     "mistral": {"sliding_window": None},
     "qwen2": {"use_sliding_window": False},
     "qwen3": {},
+    "qwen3_5": {"mtp_num_hidden_layers": 1},
     "smollm3": {"no_rope_layer_interval": 4, "num_hidden_layers": 5},
     "phi3": {},
     "gemma3": {"query_pre_attn_scalar": 24, "layer_types": None, "num_hidden_layers": 7},

@@ -48,6 +48,7 @@ def test_every_family_meets_the_bound(worst_error, family, name):
     ("name", "variant"),
     [
         ("lfm2", "lavapipe"),
+        pytest.param("qwen3_5", "subgroup8", marks=pytest.mark.heavy),
         pytest.param("gemma3", "subgroup8", marks=pytest.mark.heavy),
         pytest.param("gemma3", "coopmat8", marks=pytest.mark.heavy),
         *(
