@@ -20,7 +20,8 @@ from random_checkpoint import SPECIAL_TOKENS, write_with_vocabulary
 VOCABULARY = 130_560
 REPLIES = 20
 ROOT = Path(__file__).resolve().parent.parent
-WORDS = (ROOT / "docs/architecture.md").read_text().split() + ["naïve", "模型", "数据。", "привет", "🙂"] * 20
+PROSE = (ROOT / "docs/internals/architecture.md").read_text()
+WORDS = PROSE.split() + ["naïve", "模型", "数据。", "привет", "🙂"] * 20
 STRING = {"type": "string"}
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the rows of the table in docs/gates.md: what the gates find in each format of SmolLM2-135M-Instruct.
+"""Prints the rows of the table in docs/guide/gates.md: what the gates find in each format of SmolLM2-135M.
 
 It needs no GPU. Results that are already in the work folder are kept.
 """

@@ -1,5 +1,5 @@
 # Compiles each of recipes/*.yaml that is out of date, verifies it, and publishes it in a release.
-# To use it for your own recipes, copy it into their repository: see docs/ci.md.
+# To use it for your own recipes, copy it into their repository: see docs/guide/shipping.md.
 name: packs
 
 on:

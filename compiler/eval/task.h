@@ -1,4 +1,4 @@
-// The questions of `ingotc eval`, from a JSONL file. See docs/gates.md.
+// The questions of `ingotc eval`, from a JSONL file. See docs/guide/gates.md.
 #pragma once
 
 #include "compiler/base/job.h"

@@ -13,5 +13,5 @@ typedef struct {
   bool template_was_dropped; // by the recipe that the pack was compiled from
 } Evidence;
 
-// Adds `passed`, `gates`, `skipped`, `text` and `prompts` to the report, as docs/gates.md describes them.
+// Adds `passed`, `gates`, `skipped`, `text` and `prompts` to the report. See docs/guide/gates.md.
 void gates_judge(const Evidence *evidence, json_t *report);

@@ -25,7 +25,7 @@ static const char *const KEYS[] = {"prompts",
 
 static const char *const PROMPT_KEYS[] = {"chat", "raw", "tokens", "max_tokens", "must_stop", NULL};
 
-// docs/gates.md has the measurements behind these.
+// docs/guide/gates.md has the measurements behind these.
 enum { FINE, MEDIUM, COARSE };
 static const Thresholds THRESHOLDS[] = {
     [FINE] = {0.1, 0.03, 0.3, 0.02, 0.88, 1.04, 0.2},

@@ -1,4 +1,4 @@
-// The recipe's `verify` mapping: what a pack is asked, and how well it must answer. See docs/gates.md.
+// The recipe's `verify` mapping: what a pack is asked, and how well it must answer. See docs/guide/gates.md.
 #pragma once
 
 #include "compiler/gates/tokens.h"

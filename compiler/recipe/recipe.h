@@ -1,4 +1,4 @@
-// A YAML recipe, an mlc-chat-config.json or a bare checkpoint -> one checked recipe. See docs/recipe.md.
+// A YAML recipe, an MLC config or a bare checkpoint -> one checked recipe. See docs/guide/compiling.md.
 #pragma once
 
 #include "compiler/backend/backend.h"

@@ -1,4 +1,4 @@
-// The release manifest beside a pack. See docs/manifest.md.
+// The release manifest beside a pack. See docs/guide/shipping.md.
 #pragma once
 
 #include "compiler/recipe/recipe.h"

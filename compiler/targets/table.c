@@ -1,4 +1,4 @@
-// The built-in targets. docs/targets.md says which were measured, and gives the reasons for the others.
+// The built-in targets. docs/reference/targets.md says which were measured, and explains the others.
 #include "compiler/targets/target.h"
 
 #include "compiler/base/path.h"

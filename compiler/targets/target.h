@@ -1,4 +1,4 @@
-// A target: the limits, features and tile sizes of one variant. docs/targets.md explains each key.
+// A target: the limits, features and tile sizes of one variant. docs/reference/targets.md explains each key.
 #pragma once
 
 #include "compiler/base/arena.h"

@@ -1,5 +1,5 @@
 // Finds out how a model writes reasoning and tool calls, from how its template writes them.
-// docs/reply-syntax.md has the keys.
+// docs/reference/models.md has the keys.
 #pragma once
 
 #include "compiler/template/assets.h"

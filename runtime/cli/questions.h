@@ -1,4 +1,4 @@
-// Decisions as JSON, for both `ingot decide` and the server. docs/decide.md has the format.
+// Decisions as JSON, for both `ingot decide` and the server. docs/guide/structured-output.md has the format.
 #pragma once
 
 #include "ingot_decide.h"

@@ -1,4 +1,4 @@
-// Reads release manifests and catalogs, which may come from strangers. See docs/manifest.md.
+// Reads release manifests and catalogs, which may come from strangers. See docs/guide/shipping.md.
 #pragma once
 
 #include "http.h"

@@ -1,4 +1,4 @@
-// Ingot's runtime: opens a pack and runs it on the GPU. docs/c-api.md is the guide.
+// Ingot's runtime: opens a pack and runs it on the GPU. docs/guide/apps.md is the guide.
 //
 // A pack is a file's description, a model is a pack's weights on a device, and a session is one stream of
 // text through a model. Each must outlive those made from it. Any number of threads may share a pack or a

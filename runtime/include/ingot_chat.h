@@ -1,4 +1,4 @@
-// libingot_chat: prompts, replies and conversations, in the shape of OpenAI's API. docs/chat-api.md is the
+// libingot_chat: prompts, replies and conversations, in the shape of OpenAI's API. docs/guide/apps.md is the
 // guide.
 //
 // A prompt is a rendered conversation, a reply is the answer to one request, and a chat remembers its
@@ -30,7 +30,7 @@ typedef struct {
   const ingot_message *messages;
   size_t message_count;
 
-  // An OpenAI chat request: messages, tools, sampling and so on. docs/requests.md lists the keys.
+  // An OpenAI chat request: messages, tools, sampling and so on. docs/reference/server.md lists the keys.
   const char *json;
   size_t json_size;
 

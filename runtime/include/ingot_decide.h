@@ -1,5 +1,5 @@
 // Part of libingot_chat: answers a question about some evidence with a probability for each option, from one
-// prefill and no generation. docs/decide.md is the guide.
+// prefill and no generation. docs/guide/structured-output.md is the guide.
 #ifndef INGOT_DECIDE_H
 #define INGOT_DECIDE_H
 

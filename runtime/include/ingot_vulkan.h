@@ -1,4 +1,4 @@
-// Runs models on a Vulkan device and queue that the app owns. docs/embedding.md is the guide.
+// Runs models on a Vulkan device and queue that the app owns. docs/guide/apps.md is the guide.
 //
 // An app that uses volk, or defines VK_NO_PROTOTYPES, does so before it includes this.
 #ifndef INGOT_VULKAN_H

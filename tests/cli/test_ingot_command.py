@@ -106,7 +106,7 @@ def test_wrong_usage_has_status_2(ingot, tiny_pack, arguments, message):
 
 
 def test_every_option_is_documented(ingot):
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = (ROOT / "docs/reference/cli.md").read_text()
     for command in ("run", "score", "bench", "inspect", "devices"):
         options = re.findall(r"^  (?:-\w, |    )(--[\w-]+)", ingot(command, "--help").stdout, re.MULTILINE)
         assert options and all(option in manual for option in options)

@@ -22,7 +22,7 @@ def sha256(data):
 
 
 def release(folder, data, name="tiny", shards=False):
-    """Publishes from docs/manifest.md alone, in pieces much smaller than ingotc's."""
+    """Publishes from docs/guide/shipping.md alone, in pieces much smaller than ingotc's."""
     step, pieces = -(-len(data) // PIECES), []
     for index, offset in enumerate(range(0, len(data), step)):
         content = data[offset : offset + step]

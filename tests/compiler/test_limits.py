@@ -1,4 +1,4 @@
-"""docs/limits.md: what is over a limit is refused by name, and what is large but under them works.
+"""docs/reference/limits.md: what is over a limit is refused by name, and what is large but under them works.
 
 Nothing is timed. Each input would take minutes or gigabytes if its cost grew with the square of its size.
 """
@@ -111,7 +111,7 @@ def test_ten_times_the_layers_add_only_steps(random_model, compile_pack):
 
 
 def test_ten_times_the_context_adds_only_cache(random_model, compile_pack):
-    """Filling it takes lavapipe too long for here; see docs/limits.md."""
+    """Filling it takes lavapipe too long for here; see docs/internals/extending.md."""
     model = random_model(layers=1, context=40960, head_dim=32, **NARROW)
     usual, long = (compile_pack(model, "--target", "portable", context_window_size=n) for n in (4096, 40960))
     plans = [read_variants(pack)["portable"] for pack in (usual, long)]

@@ -60,7 +60,7 @@ class WebHost(StaticHost):
         return super().respond(handler)
 
     def publish(self, pack, shards=False):
-        """Serves the pack as model.ingot, with a manifest written from docs/manifest.md alone."""
+        """Serves the pack as model.ingot, with a manifest written from docs/guide/shipping.md alone."""
         data, self.pieces = pack.read_bytes(), []
         for offset in range(0, len(data), self.piece_size):
             part = data[offset : offset + self.piece_size]

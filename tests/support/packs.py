@@ -1,4 +1,4 @@
-"""Reads and writes packs from docs/pack-format.md alone, so that tests can check and alter them."""
+"""Reads and writes packs from docs/internals/pack-format.md alone, so that tests can check and alter them."""
 
 import struct
 from dataclasses import dataclass

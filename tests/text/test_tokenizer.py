@@ -377,7 +377,7 @@ def test_damaged_sections_are_refused_or_harmless(small):
 def test_unknown_stage_needs_a_newer_runtime(tmp_path, small):
     section = bytearray(small.section.read_bytes())
     offset = 0
-    for item_size in (1, 1, 4):  # the arrays before the stages, as docs/tokenizer-format.md has them
+    for item_size in (1, 1, 4):  # the arrays before the stages, as docs/internals/pack-format.md has them
         offset += 4 + (struct.unpack_from("<I", section, offset)[0] * item_size + 3) // 4 * 4
     struct.pack_into("<I", section, offset + 4, 99)
     (tmp_path / "section").write_bytes(section)

@@ -1,4 +1,4 @@
-// The layout of a pack's container and of its metadata section. docs/pack-format.md explains it.
+// The layout of a pack's container and of its metadata section. docs/internals/pack-format.md explains it.
 // All numbers are little-endian, and every checksum is XXH3 (64 bits, no seed).
 #pragma once
 

@@ -1,5 +1,5 @@
 // The layout of a variant section: everything that one kind of device needs to run the model.
-// docs/pack-format.md explains it. All numbers are little-endian, and no value here is ever reassigned.
+// docs/internals/pack-format.md explains it. Numbers are little-endian, and no value here is ever reassigned.
 //
 // The section starts with a u32 table count and a u32 of zero, then that many PackTable entries, indexed by
 // PackTableId. Tables and records grow at their ends: a reader treats what is missing as zero and ignores

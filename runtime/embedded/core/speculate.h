@@ -1,5 +1,5 @@
 // Speculative decoding: when to draft, and the rounds that check drafts. Such a round runs alone, once every
-// earlier token has been delivered. docs/speculation.md has the reasoning.
+// earlier token has been delivered. docs/guide/speculation.md has the reasoning.
 #pragma once
 
 #include "runtime/embedded/core/lookup.h"

@@ -1,4 +1,4 @@
-// The layout of a pack's tokenizer section. docs/tokenizer-format.md explains it.
+// The layout of a pack's tokenizer section. docs/internals/pack-format.md explains it.
 #pragma once
 
 #include <stdint.h>

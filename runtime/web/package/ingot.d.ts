@@ -1,4 +1,4 @@
-// Ingot in the browser. docs/web.md is the guide.
+// Ingot in the browser. docs/guide/web.md is the guide.
 
 export interface DeviceInfo {
   name: string;
@@ -123,7 +123,7 @@ export class IngotError extends Error {
   readonly choices: ChatCompletion["choices"] | TextCompletion["choices"] | null;
 }
 
-// Requests. docs/requests.md explains the keys.
+// Requests. docs/reference/server.md explains the keys.
 
 type Optional<T> = { [Key in keyof T]?: T[Key] | null };
 

@@ -1,4 +1,4 @@
-// Reads a manifest, as docs/manifest.md describes it.
+// Reads a manifest, as docs/guide/shipping.md describes it.
 import { Refusal, downloadSmall, sha256 } from "./download.js";
 import { IngotError, hasCode, messageOf } from "./errors.js";
 /** @import { PackCache } from "./cache.js" */

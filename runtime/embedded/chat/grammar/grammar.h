@@ -1,5 +1,5 @@
 // Keeps a reply to a form: build a grammar from parts, start it, then ask for a mask before each token.
-// docs/constrained-output.md has the schema keywords and the limits.
+// docs/guide/structured-output.md has the schema keywords and the limits.
 #pragma once
 
 #include "ingot.h"

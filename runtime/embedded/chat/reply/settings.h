@@ -1,4 +1,4 @@
-// The keys of a request, checked. docs/requests.md lists them.
+// The keys of a request, checked. docs/reference/server.md lists them.
 #pragma once
 
 #include "runtime/embedded/chat/reply/buffer.h"

@@ -1,4 +1,4 @@
-// How a model writes reasoning and tool calls, as its pack declares. docs/reply-syntax.md explains the keys.
+// How a model writes reasoning and tool calls, as its pack declares. docs/reference/models.md has the keys.
 #pragma once
 
 #include "runtime/embedded/chat/template/vm.h"

@@ -1,4 +1,4 @@
-// The keys that a request may have. docs/requests.md lists them.
+// The keys that a request may have. docs/reference/server.md lists them.
 #pragma once
 
 #include "runtime/embedded/chat/template/members.h"

@@ -1,4 +1,4 @@
-// The layout of a pack's template section. docs/template-format.md explains it.
+// The layout of a pack's template section. docs/internals/pack-format.md explains it.
 // Every number here is stored in packs: add to the end of a list, and never reorder one.
 #pragma once
 
