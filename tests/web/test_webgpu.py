@@ -79,8 +79,18 @@ await engine.unload();
 return [tokens.slice(0, -1), rows, slices];
 """
 
-# Kernels must then be pinned to their subgroup size.
-AS_ON_WINDOWS = 'Object.defineProperty(GPUAdapterInfo.prototype, "subgroupMaxSize", { value: 128 });'
+# It compiles only the self-test, which checks the subgroups' size.
+SELF_TEST_AS_ON_WINDOWS = """
+Object.defineProperty(GPUAdapterInfo.prototype, "subgroupMaxSize", { value: 128 });
+const { Model } = await import("/model.js"), { prepare } = Model.prototype;
+Model.prototype.prepare = function (all) { return prepare.call(this, all.filter((one) => one.expected)); };
+const sources = [], { createShaderModule: create } = GPUDevice.prototype;
+GPUDevice.prototype.createShaderModule = function (it) {
+  return sources.push(it.code), create.call(this, it);
+};
+await (await ingot.createEngine(url, { cache: false })).unload();
+return sources;
+"""
 
 DIAGNOSE = """
 const adapter = await navigator.gpu.requestAdapter();
@@ -147,11 +157,21 @@ def test_a_slow_gpu_gets_slices_in_chromium(browser, web_pack, roomy_model, refe
 
 
 @pytest.mark.heavy
+def test_an_adapter_with_a_range_of_subgroup_sizes_is_pinned(browser, random_model, compile_pack, tmp_path):
+    target = write_target(tmp_path, "webgpu-subgroup4")
+    pack = compile_pack(
+        random_model(layers=1), "--target", target, prefill_chunk_size=8, context_window_size=16
+    )
+    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        sources = tab.run(SELF_TEST_AS_ON_WINDOWS, url=f"{host.url}/{pack.name}")
+    assert any("@subgroup_size(4)" in source for source in sources)
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("variant", CASES)
 def test_logits_in_chromium(browser, compiled, variant):
     pack, reference, prompts = compiled(variant, *CASES[variant])
     with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
-        tab.run(AS_ON_WINDOWS)
         run = partial(tab.run, base="/", url=f"{host.url}/{pack.name}")
         assert worst_error(run, pack, variant, reference, prompts) <= BOUND
 
