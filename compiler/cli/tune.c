@@ -85,9 +85,9 @@ static bool write_target(const char *path, const Recipe *recipe, const TuneResul
   return !(fclose(file) || failed) || fail(error, "cannot write %s: %s", path, strerror(errno));
 }
 
-static void print_result(Job *job, const TuneResult *result, json_t *heats) {
+static void print_result(Job *job, const TuneResult *result, json_t *batches) {
   json_t *object = json_pack("{ss ss so sO}", "name", result->tuned.name, "base", result->base.name, "device",
-                             json_string_nocheck(result->device), "sweeps", heats);
+                             json_string_nocheck(result->device), "sweeps", batches);
   print_json(job_keep(job, object));
 }
 
@@ -107,8 +107,8 @@ static bool check_output(const Recipe *recipe, const char *path, Error *error) {
 
 static int run(int argc, char **argv) {
   Job *job = command_job();
-  json_t *heats = job_keep(job, json_array());
-  Arguments arguments = {.tuning = {.report = report_heat, .user = heats}, .output = ""};
+  json_t *batches = job_keep(job, json_array());
+  Arguments arguments = {.tuning = {.report = report_batch, .user = batches}, .output = ""};
   parse(argc, argv, &arguments);
 
   Recipe recipe;
@@ -123,7 +123,7 @@ static int run(int argc, char **argv) {
   recipe_close(&recipe);
   if (!tuned) return report_failure(&error);
   fprintf(stderr, "\nwrote %s in %.0f s\n", arguments.output, seconds_now() - start);
-  if (arguments.json) print_result(job, &result, heats);
+  if (arguments.json) print_result(job, &result, batches);
   return EXIT_SUCCESS;
 }
 

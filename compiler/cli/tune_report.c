@@ -40,21 +40,21 @@ static json_t *row_as_json(const Candidate *candidate, const Columns *columns) {
   return row;
 }
 
-void report_heat(void *heats, const char *title, const Heat *heat, const Candidate *winner) {
-  const Workload *workload = &heat->workload;
+void report_batch(void *batches, const char *title, const Batch *batch, const Candidate *winner) {
+  const Workload *workload = &batch->workload;
   Columns columns = {.count = workload_size(workload)};
   fprintf(stderr, "\n%-*s", LABEL_WIDTH, title);
   for (size_t i = 0; i < columns.count; i++) {
-    columns.names[i] = measure_name(&heat->specimen->recipe.job->arena, workload->measures[i]);
+    columns.names[i] = measure_name(&batch->proxy->recipe.job->arena, workload->measures[i]);
     fprintf(stderr, "%*s", COLUMN_WIDTH, columns.names[i]);
   }
   fputs("   noise    time  (microseconds a token)\n", stderr);
 
   json_t *rows = json_array();
-  for (size_t i = 0; i < heat->candidates.count; i++) {
-    print_row(&heat->candidates.items[i], &columns, heat->candidates.items, winner);
-    json_array_append_new(rows, row_as_json(&heat->candidates.items[i], &columns));
+  for (size_t i = 0; i < batch->candidates.count; i++) {
+    print_row(&batch->candidates.items[i], &columns, batch->candidates.items, winner);
+    json_array_append_new(rows, row_as_json(&batch->candidates.items[i], &columns));
   }
-  json_array_append_new(heats, json_pack("{ss ss? so}", "keys", title, "chosen",
-                                         winner ? winner->label : NULL, "candidates", rows));
+  json_array_append_new(batches, json_pack("{ss ss? so}", "keys", title, "chosen",
+                                           winner ? winner->label : NULL, "candidates", rows));
 }

@@ -1,7 +1,7 @@
-// Shows each heat of `ingotc tune` as a table on stderr, and keeps it as JSON.
+// Shows each batch of `ingotc tune` as a table on stderr, and keeps it as JSON.
 #pragma once
 
-#include "compiler/tune/heat.h"
+#include "compiler/tune/batch.h"
 
-// `heats` is a JSON array, which gains an object.
-void report_heat(void *heats, const char *title, const Heat *heat, const Candidate *winner);
+// `batches` is a JSON array, which gains an object.
+void report_batch(void *batches, const char *title, const Batch *batch, const Candidate *winner);

@@ -11,45 +11,46 @@ typedef struct {
   const Recipe *recipe;
   const TuneOptions *options;
   Arena *arena;
-  Specimen layers, head;
-  Heat probe; // stays loaded, because a driver is slow to start again once its last user has gone
+  Proxy layers, head;
+  Batch probe; // stays loaded, because a driver is slow to start again once its last user has gone
   uint64_t device_bytes, session_bytes;
   Target best;
 } Tuner;
 
-static Heat new_heat(const Tuner *tuner, const Specimen *specimen) {
-  return (Heat){specimen, tuner->options->device};
+static Batch new_batch(const Tuner *tuner, const Proxy *proxy) {
+  return (Batch){proxy, tuner->options->device};
 }
 
-static bool compute_expected(const Tuner *tuner, Specimen *specimen, Error *error) {
-  Heat heat = new_heat(tuner, specimen);
-  PUSH(tuner->arena, heat.candidates, (Candidate){*target_find("portable")});
-  specimen->expected = NEW(tuner->arena, float, exercise_logit_count(specimen));
-  const Candidate *portable = heat_open(&heat, error) ? heat_load_first(&heat, error) : NULL;
-  bool computed = portable && exercise_logits(portable->session, specimen, specimen->expected, error);
-  heat_close(&heat);
+static bool compute_expected(const Tuner *tuner, Proxy *proxy, Error *error) {
+  Batch batch = new_batch(tuner, proxy);
+  PUSH(tuner->arena, batch.candidates, (Candidate){*target_find("portable")});
+  proxy->expected = NEW(tuner->arena, float, benchmark_logit_count(proxy));
+  const Candidate *portable = batch_open(&batch, error) ? batch_load_first(&batch, error) : NULL;
+  bool computed = portable && benchmark_logits(portable->session, proxy, proxy->expected, error);
+  batch_close(&batch);
   return computed || fail_within(error, "cannot compute the logits to check candidates against");
 }
 
-static const Specimen *specimen_for(Tuner *tuner, const Workload *workload, Error *error) {
-  Specimen *specimen = workload->whole_vocabulary ? &tuner->head : &tuner->layers;
-  if (!specimen->weights &&
-      !specimen_make(tuner->recipe, workload->whole_vocabulary, available_cores(), specimen, error))
+static const Proxy *proxy_for(Tuner *tuner, const Workload *workload, Error *error) {
+  Proxy *proxy = workload->whole_vocabulary ? &tuner->head : &tuner->layers;
+  if (!proxy->weights &&
+      !proxy_make(tuner->recipe, workload->whole_vocabulary, available_cores(), proxy, error))
     return NULL;
-  return specimen->expected || compute_expected(tuner, specimen, error) ? specimen : NULL;
+  return proxy->expected || compute_expected(tuner, proxy, error) ? proxy : NULL;
 }
 
 static bool choose_base(Tuner *tuner, TuneResult *result, Error *error) {
   const Recipe *recipe = tuner->recipe;
   Targets targets = {0};
   if (!targets_select(tuner->arena, recipe->targets.items, recipe->targets.count, &targets, error) ||
-      !specimen_make(recipe, false, available_cores(), &tuner->layers, error))
+      !proxy_make(recipe, false, available_cores(), &tuner->layers, error))
     return false;
-  Heat *probe = &tuner->probe;
-  *probe = new_heat(tuner, &tuner->layers);
+  Batch *probe = &tuner->probe;
+  *probe = new_batch(tuner, &tuner->layers);
   for (size_t i = 0; i < targets.count; i++)
-    PUSH(tuner->arena, probe->candidates, (Candidate){targets.items[i]});
-  const Candidate *base = heat_open(probe, error) ? heat_load_first(probe, error) : NULL;
+    if (recipe->int8_prefill || !targets.items[i].int8 || !targets.items[i].optional)
+      PUSH(tuner->arena, probe->candidates, (Candidate){targets.items[i]});
+  const Candidate *base = batch_open(probe, error) ? batch_load_first(probe, error) : NULL;
   if (!base) return false;
   const ingot_model_info *model = ingot_model_describe(base->model);
   tuner->device_bytes = model->device->memory_bytes;
@@ -101,18 +102,18 @@ static const char *describe(Arena *arena, const Sweep *sweep, const Target *targ
   return text;
 }
 
-static void enter(const Tuner *tuner, Heat *heat, const Workload *workload, Target target,
+static void enter(const Tuner *tuner, Batch *batch, const Workload *workload, Target target,
                   const char *label) {
   target.name = label;
   if (!workload->resident) target.resident_groups = 0;
-  bool needs_resident = target.resident_groups && heat->candidates.count && workload != &OVERALL_WORKLOAD;
-  PUSH(tuner->arena, heat->candidates, (Candidate){target, label, needs_resident});
+  bool needs_resident = target.resident_groups && batch->candidates.count && workload != &OVERALL_WORKLOAD;
+  PUSH(tuner->arena, batch->candidates, (Candidate){target, label, needs_resident});
 }
 
 // The first candidate stays unless another beats it by more than the noise in both.
-static const Candidate *pick_winner(const Heat *heat) {
-  const Candidate *first = heat->candidates.items, *winner = first->dropped ? NULL : first;
-  for (const Candidate *other = first + 1; other < first + heat->candidates.count; other++) {
+static const Candidate *pick_winner(const Batch *batch) {
+  const Candidate *first = batch->candidates.items, *winner = first->dropped ? NULL : first;
+  for (const Candidate *other = first + 1; other < first + batch->candidates.count; other++) {
     if (!candidate_runs(other)) continue;
     double margin = fmax(hypot(first->noise, other->noise), LEAST_GAIN);
     if (!first->dropped && other->score > first->score * (1 - margin)) continue;
@@ -122,17 +123,17 @@ static const Candidate *pick_winner(const Heat *heat) {
 }
 
 // Each candidate has its own copy of the weights on the device.
-static size_t heat_capacity(const Tuner *tuner, const Specimen *specimen) {
-  uint64_t fitting = tuner->device_bytes / 3 / (specimen->model.weights_size + tuner->session_bytes);
+static size_t batch_capacity(const Tuner *tuner, const Proxy *proxy) {
+  uint64_t fitting = tuner->device_bytes / 3 / (proxy->model.weights_size + tuner->session_bytes);
   return fitting < 2 ? 2 : (size_t)fitting;
 }
 
-static bool run_heat(Tuner *tuner, const Sweep *sweep, Heat *heat, Error *error) {
-  if (!heat_run(heat, sweep->workload, error)) return false;
-  const Candidate *winner = pick_winner(heat);
+static bool run_batch(Tuner *tuner, const Sweep *sweep, Batch *batch, Error *error) {
+  if (!batch_run(batch, sweep->workload, error)) return false;
+  const Candidate *winner = pick_winner(batch);
   const char *title = describe(tuner->arena, sweep, NULL);
-  tuner->options->report(tuner->options->user, title, heat, winner);
-  if (!winner) return fail(error, "no value of %s works: %s", title, heat->candidates.items->reason.message);
+  tuner->options->report(tuner->options->user, title, batch, winner);
+  if (!winner) return fail(error, "no value of %s works: %s", title, batch->candidates.items->reason.message);
   for (const Axis *axis = sweep->axes; axis < sweep->axes + MOST_AXES && axis->key; axis++) {
     const TargetKey *key = target_key_find(axis->key);
     target_set(&tuner->best, key, target_get(&winner->target, key));
@@ -141,19 +142,19 @@ static bool run_heat(Tuner *tuner, const Sweep *sweep, Heat *heat, Error *error)
 }
 
 static bool run_sweep(Tuner *tuner, const Sweep *sweep, Error *error) {
-  const Specimen *specimen = specimen_for(tuner, sweep->workload, error);
-  if (!specimen) return false;
+  const Proxy *proxy = proxy_for(tuner, sweep->workload, error);
+  if (!proxy) return false;
   size_t count = count_combinations(sweep);
   for (size_t next = 0; next < count;) {
-    Heat heat = new_heat(tuner, specimen);
+    Batch batch = new_batch(tuner, proxy);
     const char *present = describe(tuner->arena, sweep, &tuner->best);
-    enter(tuner, &heat, sweep->workload, tuner->best, present);
-    while (next < count && heat.candidates.count < heat_capacity(tuner, specimen)) {
+    enter(tuner, &batch, sweep->workload, tuner->best, present);
+    while (next < count && batch.candidates.count < batch_capacity(tuner, proxy)) {
       Target target = with_combination(tuner->best, sweep, next++);
       const char *label = describe(tuner->arena, sweep, &target);
-      if (strcmp(label, present) != 0) enter(tuner, &heat, sweep->workload, target, label);
+      if (strcmp(label, present) != 0) enter(tuner, &batch, sweep->workload, target, label);
     }
-    if (heat.candidates.count > 1 && !run_heat(tuner, sweep, &heat, error)) return false;
+    if (batch.candidates.count > 1 && !run_batch(tuner, sweep, &batch, error)) return false;
   }
   return true;
 }
@@ -176,23 +177,23 @@ static bool run_sweeps(Tuner *tuner, Error *error) {
 
 // Checks the keys together, as they will be used.
 static bool compare_with_base(Tuner *tuner, const Target *base, Error *error) {
-  const Specimen *specimen = specimen_for(tuner, &OVERALL_WORKLOAD, error);
-  if (!specimen) return false;
-  Heat heat = new_heat(tuner, specimen);
-  enter(tuner, &heat, &OVERALL_WORKLOAD, *base, "base");
-  enter(tuner, &heat, &OVERALL_WORKLOAD, tuner->best, "tuned");
-  if (!heat_run(&heat, &OVERALL_WORKLOAD, error)) return false;
-  const Candidate *tuned = &heat.candidates.items[1];
+  const Proxy *proxy = proxy_for(tuner, &OVERALL_WORKLOAD, error);
+  if (!proxy) return false;
+  Batch batch = new_batch(tuner, proxy);
+  enter(tuner, &batch, &OVERALL_WORKLOAD, *base, "base");
+  enter(tuner, &batch, &OVERALL_WORKLOAD, tuner->best, "tuned");
+  if (!batch_run(&batch, &OVERALL_WORKLOAD, error)) return false;
+  const Candidate *tuned = &batch.candidates.items[1];
   if (tuned->twin) tuned = tuned->twin;
   // Each key can win by itself, through noise or at the others' cost, and the whole still lose.
-  const Candidate *first = heat.candidates.items;
+  const Candidate *first = batch.candidates.items;
   bool base_wins = !tuned->dropped && !first->dropped && first->score < tuned->score;
   if (base_wins) {
     const char *name = tuner->best.name;
     tuner->best = *base;
     tuner->best.name = name;
   }
-  tuner->options->report(tuner->options->user, "overall", &heat,
+  tuner->options->report(tuner->options->user, "overall", &batch,
                          tuned->dropped ? NULL
                          : base_wins    ? first
                                         : tuned);
@@ -203,7 +204,7 @@ bool tune(const Recipe *recipe, const TuneOptions *options, TuneResult *result, 
   Tuner tuner = {recipe, options, &recipe->job->arena};
   bool tuned = choose_base(&tuner, result, error) && run_sweeps(&tuner, error) &&
                compare_with_base(&tuner, &result->base, error);
-  heat_close(&tuner.probe);
+  batch_close(&tuner.probe);
   result->tuned = tuner.best;
   return tuned;
 }

@@ -1,13 +1,13 @@
 // Finds a target's best tuning keys for a model's shape on the present device, by coordinate descent.
 #pragma once
 
-#include "compiler/tune/heat.h"
+#include "compiler/tune/batch.h"
 
 typedef struct {
   const char *device;      // as ingot_model_options has it
   LIST(const char *) keys; // none: all of them
-  // Called after each heat. The first candidate is the one to beat; `winner` is NULL if all were dropped.
-  void (*report)(void *user, const char *title, const Heat *heat, const Candidate *winner);
+  // Called after each batch. The first candidate is the one to beat; `winner` is NULL if all were dropped.
+  void (*report)(void *user, const char *title, const Batch *batch, const Candidate *winner);
   void *user;
 } TuneOptions;
 

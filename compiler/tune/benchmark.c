@@ -1,4 +1,4 @@
-#include "compiler/tune/exercise.h"
+#include "compiler/tune/benchmark.h"
 
 #include "compiler/base/numbers.h"
 
@@ -30,9 +30,9 @@ static bool succeeded(ingot_status status, const ingot_error *cause, Error *erro
 }
 
 // Greedy, whatever the recipe's defaults are.
-static ingot_request request_for(const Specimen *specimen, uint32_t prompt_count, uint32_t max_tokens) {
-  return (ingot_request){sizeof(ingot_request),    specimen->tokens, prompt_count,           .seed = 1,
-                         .max_tokens = max_tokens, .top_p = 1,       .repetition_penalty = 1};
+static ingot_request request_for(const Proxy *proxy, uint32_t prompt_count, uint32_t max_tokens) {
+  return (ingot_request){sizeof(ingot_request),    proxy->tokens, prompt_count,           .seed = 1,
+                         .max_tokens = max_tokens, .top_p = 1,    .repetition_penalty = 1};
 }
 
 static bool keep_sample(void *user, const ingot_event *event) {
@@ -48,10 +48,10 @@ static bool generate(ingot_session *session, ingot_request request, Sample *samp
   return succeeded(ingot_generate(session, &request, keep_sample, sample, &cause), &cause, error);
 }
 
-static bool score(ingot_session *session, const Specimen *specimen, uint32_t end, uint32_t rows,
-                  float *logits, Error *error) {
+static bool score(ingot_session *session, const Proxy *proxy, uint32_t end, uint32_t rows, float *logits,
+                  Error *error) {
   ingot_error cause;
-  return succeeded(ingot_session_score(session, specimen->tokens, end, rows, logits, &cause), &cause, error);
+  return succeeded(ingot_session_score(session, proxy->tokens, end, rows, logits, &cause), &cause, error);
 }
 
 // The probability of the tokens that are likelier than the sampled one.
@@ -65,33 +65,33 @@ static double mass_before(const Sample *sample) {
   return before / total;
 }
 
-static bool sample_after(ingot_session *session, const Specimen *specimen, uint32_t end, float *logits,
+static bool sample_after(ingot_session *session, const Proxy *proxy, uint32_t end, float *logits,
                          Error *error) {
-  ingot_request request = request_for(specimen, end, 1);
+  ingot_request request = request_for(proxy, end, 1);
   request.temperature = 1;
   request.top_p = CHECKED_TOP_P;
   request.logits = true;
-  Sample sample = {logits, specimen->recipe.model.vocab_size};
+  Sample sample = {logits, proxy->recipe.model.vocab_size};
   if (!generate(session, request, &sample, error)) return false;
   return mass_before(&sample) <= CHECKED_TOP_P + LOGITS_BOUND ||
          fail(error, "it sampled a token from outside top-p at position %u", end - 1);
 }
 
-size_t exercise_logit_count(const Specimen *specimen) {
-  return (size_t)MOST_ROWS * specimen->recipe.model.vocab_size;
+size_t benchmark_logit_count(const Proxy *proxy) {
+  return (size_t)MOST_ROWS * proxy->recipe.model.vocab_size;
 }
 
-bool exercise_logits(ingot_session *session, const Specimen *specimen, float *logits, Error *error) {
-  uint32_t context = specimen->recipe.context, end = 0;
+bool benchmark_logits(ingot_session *session, const Proxy *proxy, float *logits, Error *error) {
+  uint32_t context = proxy->recipe.context, end = 0;
   for (size_t i = 0; i < COUNT_OF(STEPS); i++) {
     uint32_t limit = i + LAST_STEPS < COUNT_OF(STEPS) ? context - smaller(context, LAST_TOKENS) : context;
     uint32_t tokens = smaller(STEPS[i].tokens, limit - end);
     if (!tokens) continue;
     end += tokens;
-    if (STEPS[i].scores ? !score(session, specimen, end, tokens, logits, error)
-                        : !sample_after(session, specimen, end, logits, error))
+    if (STEPS[i].scores ? !score(session, proxy, end, tokens, logits, error)
+                        : !sample_after(session, proxy, end, logits, error))
       return false;
-    logits += (size_t)(STEPS[i].scores ? tokens : 1) * specimen->recipe.model.vocab_size;
+    logits += (size_t)(STEPS[i].scores ? tokens : 1) * proxy->recipe.model.vocab_size;
   }
   return true;
 }
@@ -106,13 +106,13 @@ static bool check_row(const float *row, const float *expected, uint32_t count, d
          fail(error, "its logits are %.1f%% away from the portable variant's", 100 * sqrt(difference / size));
 }
 
-bool exercise_check(ingot_session *session, const Specimen *specimen, const Target *target, Error *error) {
+bool benchmark_check(ingot_session *session, const Proxy *proxy, const Target *target, Error *error) {
   Arena arena = {0};
-  uint32_t vocabulary = specimen->recipe.model.vocab_size;
-  float *logits = NEW(&arena, float, exercise_logit_count(specimen));
-  bool right = exercise_logits(session, specimen, logits, error);
+  uint32_t vocabulary = proxy->recipe.model.vocab_size;
+  float *logits = NEW(&arena, float, benchmark_logit_count(proxy));
+  bool right = benchmark_logits(session, proxy, logits, error);
   for (size_t row = 0; right && row < MOST_ROWS; row++)
-    right = check_row(logits + row * vocabulary, specimen->expected + row * vocabulary, vocabulary,
+    right = check_row(logits + row * vocabulary, proxy->expected + row * vocabulary, vocabulary,
                       target->int8 ? INT8_LOGITS_BOUND : LOGITS_BOUND, error);
   arena_free(&arena);
   return right;
@@ -126,11 +126,11 @@ const char *measure_name(Arena *arena, Measure measure) {
   return measure.depth ? arena_format(arena, "%s@%u", name, measure.depth) : name;
 }
 
-static bool do_work(ingot_session *session, const Specimen *specimen, Measure measure, Error *error) {
+static bool do_work(ingot_session *session, const Proxy *proxy, Measure measure, Error *error) {
   uint32_t end = measure.depth + measure.tokens;
-  if (measure.work == WORK_PREFILL) return generate(session, request_for(specimen, end, 0), NULL, error);
-  if (measure.work == WORK_SCORE) return score(session, specimen, end, measure.tokens, NULL, error);
-  ingot_request request = request_for(specimen, measure.depth + 1, measure.tokens);
+  if (measure.work == WORK_PREFILL) return generate(session, request_for(proxy, end, 0), NULL, error);
+  if (measure.work == WORK_SCORE) return score(session, proxy, end, measure.tokens, NULL, error);
+  ingot_request request = request_for(proxy, measure.depth + 1, measure.tokens);
   if (measure.work == WORK_SAMPLE) {
     request.temperature = 1;
     request.top_p = TIMED_TOP_P;
@@ -138,14 +138,14 @@ static bool do_work(ingot_session *session, const Specimen *specimen, Measure me
   return generate(session, request, NULL, error);
 }
 
-bool measure_time(ingot_session *session, const Specimen *specimen, Measure measure, double *seconds,
+bool measure_time(ingot_session *session, const Proxy *proxy, Measure measure, double *seconds,
                   Error *error) {
   if (!measure.depth)
     ingot_session_reset(session);
-  else if (!generate(session, request_for(specimen, measure.depth, 0), NULL, error))
+  else if (!generate(session, request_for(proxy, measure.depth, 0), NULL, error))
     return false;
   double start = seconds_now();
-  bool done = do_work(session, specimen, measure, error);
+  bool done = do_work(session, proxy, measure, error);
   *seconds = seconds_now() - start;
   return done;
 }

@@ -1,4 +1,4 @@
-// A cut-down model of the recipe's shape, with made-up weights, for candidates to run on.
+// A proxy: a cut-down model of the recipe's shape, with made-up weights, for candidates to run on.
 #pragma once
 
 #include "compiler/backend/model.h"
@@ -12,11 +12,10 @@ typedef struct {
   uint8_t *weights; // the pack's section, which is encoded only once
   uint32_t *tokens; // a whole context of them
   float *expected;  // the portable variant's logits
-} Specimen;
+} Proxy;
 
 // With the whole vocabulary it has one layer. Otherwise it has enough of them to overflow a GPU's caches.
-bool specimen_make(const Recipe *recipe, bool whole_vocabulary, unsigned threads, Specimen *specimen,
-                   Error *error);
+bool proxy_make(const Recipe *recipe, bool whole_vocabulary, unsigned threads, Proxy *proxy, Error *error);
 
 // Writes a pack of these variant sections to a temporary file, which the caller removes. NULL on failure.
-const char *specimen_write_pack(const Specimen *specimen, const Bytes *variants, size_t count, Error *error);
+const char *proxy_write_pack(const Proxy *proxy, const Bytes *variants, size_t count, Error *error);

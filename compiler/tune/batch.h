@@ -1,9 +1,9 @@
-// A heat: a few candidates that are built into one pack, loaded side by side, checked and timed in turns.
+// A batch: a few candidates that are built into one pack, loaded side by side, checked and timed alternately.
 #pragma once
 
-#include "compiler/tune/exercise.h"
+#include "compiler/tune/benchmark.h"
 
-enum { HEAT_ROUNDS = 7 };
+enum { BATCH_ROUNDS = 7 };
 
 typedef struct Candidate {
   Target target;
@@ -17,33 +17,33 @@ typedef struct Candidate {
   // Seconds per token, and the weighted mean of them with its relative spread between rounds.
   double seconds[MOST_MEASURES], score, noise;
 
-  // While the heat is open.
+  // While the batch is open.
   Arena arena;
   Bytes section;
   uint64_t fingerprint;
   ingot_model *model;
   ingot_session *session;
-  double samples[MOST_MEASURES][HEAT_ROUNDS];
+  double samples[MOST_MEASURES][BATCH_ROUNDS];
 } Candidate;
 
-// Fill in the specimen, the device and the candidates, and do not move it while it is open.
+// Fill in the proxy, the device and the candidates, and do not move it while it is open.
 typedef struct {
-  const Specimen *specimen;
+  const Proxy *proxy;
   const char *device;
   LIST(Candidate) candidates;
   Workload workload; // as it ran
   ingot_pack *pack;
   Candidate *running;
-} Heat;
+} Batch;
 
 static inline bool candidate_runs(const Candidate *candidate) {
   return !candidate->dropped && !candidate->twin;
 }
 
-// A candidate's own failure only drops it. These fail when the heat as a whole cannot go on.
-bool heat_open(Heat *heat, Error *error);
-bool heat_run(Heat *heat, const Workload *workload, Error *error); // opens and closes it too
-void heat_close(Heat *heat);
+// A candidate's own failure only drops it. These fail when the batch as a whole cannot go on.
+bool batch_open(Batch *batch, Error *error);
+bool batch_run(Batch *batch, const Workload *workload, Error *error); // opens and closes it too
+void batch_close(Batch *batch);
 
-// Loads the first candidate of an open heat that the device runs, or returns NULL.
-Candidate *heat_load_first(Heat *heat, Error *error);
+// Loads the first candidate of an open batch that the device runs, or returns NULL.
+Candidate *batch_load_first(Batch *batch, Error *error);
