@@ -21,7 +21,7 @@ set(busy_sources ${core_sources})
 list(FILTER busy_sources INCLUDE REGEX "/text/[^/]*$|/support.c$")
 set_source_files_properties(${busy_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
-file(GLOB device_sources CONFIGURE_DEPENDS embedded/os/*.c embedded/vulkan/*.c)
+file(GLOB device_sources CONFIGURE_DEPENDS embedded/batch/*.c embedded/os/*.c embedded/vulkan/*.c)
 add_library(ingot_device OBJECT ${device_sources})
 
 file(GLOB chat_headers CONFIGURE_DEPENDS include/*.h)

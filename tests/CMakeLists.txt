@@ -28,6 +28,7 @@ function(add_wrapping_driver name)
   target_link_options(${name} PRIVATE ${ARGN})
 endfunction()
 
+add_wrapping_driver(batch_driver ingot_runner_write)
 add_wrapping_driver(speculation_driver ingot_runner_enqueue ingot_runner_collect ingot_seconds)
 add_wrapping_driver(choice_driver ingot_open_vulkan_loader ingot_vk_prepare_variant)
 add_wrapping_driver(statistics_driver ingot_open_vulkan_loader ingot_vk_prepare_variant ingot_vk_self_test

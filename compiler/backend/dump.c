@@ -73,7 +73,8 @@ static void write_plan(FILE *file, const void *subject) {
   static const char *const kinds[] = {[PACK_BUFFER_WEIGHTS] = "weights",
                                       [PACK_BUFFER_WORK] = "work",
                                       [PACK_BUFFER_STATE] = "state",
-                                      [PACK_BUFFER_REPORT] = "report"};
+                                      [PACK_BUFFER_REPORT] = "report",
+                                      [PACK_BUFFER_BATCH] = "batch"};
   const Variant *variant = subject;
   fputs("Buffers\n", file);
   for (size_t i = 0; i < variant->buffers.count; i++) {

@@ -1,5 +1,6 @@
 // Builds each distinct kernel once, checks it against the target, and writes the variant's section.
 #include "compiler/backend/variant.h"
+#include "compiler/kernels/batch.h"
 #include "compiler/kernels/self_test.h"
 #include "compiler/kir/narrow.h"
 
@@ -50,7 +51,8 @@ static bool check_limits(const Target *target, const KirKernel *kernel, const ui
 }
 
 static Kernel emit_kernel(Variant *variant, const Task *task, const KirKernel *ir) {
-  Kernel kernel = {task->name, *ir, task->reports ? BINDING_REPORT + 1 : BINDING_COUNT};
+  uint32_t last_if_reporting = task->spec.env->row_table ? BINDING_SESSIONS : BINDING_REPORT;
+  Kernel kernel = {task->name, *ir, task->reports ? last_if_reporting + 1 : BINDING_COUNT};
   const Target *target = variant->env.target;
   if (!target->webgpu) {
     kernel.code = spirv_emit(&variant->arena, ir);
@@ -134,6 +136,8 @@ static uint32_t add_bindings(Encoder *encoder, const Task *task) {
       [BINDING_WEIGHTS] = {task->weights_buffer},
   };
   Variant *variant = encoder->variant;
+  if (task->spec.env->row_table) run[BINDING_WORK].buffer = variant->batch_buffer;
+  if (task->spec.env->row_table && task->reports) run[BINDING_SESSIONS] = (PackBinding){BUFFER_WORK, true};
   if (!variant->env.target->webgpu) return add_run(encoder, run, BINDING_COUNT);
   const WgslViews *views = &variant->kernels.items[task->kernel].views;
   PackBinding *viewed = NEW(&variant->arena, PackBinding, views->count);

@@ -284,3 +284,10 @@ Task *lower_scores(Lowering *lowering, SamplerMode mode, Tensor *bias, Tensor *c
   task->cost.bytes = 20.0 * lowering->rows * lowering->variant->env.vocabulary;
   return task;
 }
+
+void lower_sampling(Lowering *lowering, SamplerMode mode) {
+  Tensor *candidates = new_candidates(lowering, lowering->rows);
+  lower_scores(lowering, mode, NULL, candidates);
+  add_task(lowering, "pick", sampler_pick_kernel, NULL, candidates, NULL)->parameters[PARAMETER_MODE] = mode;
+  if (mode == SAMPLE_EVERY_ROW) add_task(lowering, "accept", sampler_accept_kernel, NULL, NULL, NULL);
+}

@@ -43,6 +43,9 @@ Tensor *new_candidates(Lowering *lowering, uint32_t rows);
 // `bias` is NULL, or a drafter's.
 Task *lower_scores(Lowering *lowering, SamplerMode mode, Tensor *bias, Tensor *candidates);
 
+// From the logits to the round's report.
+void lower_sampling(Lowering *lowering, SamplerMode mode);
+
 // The parts of the drafter's programs: the taps that a part of a stage has just made ready; the drafter's
 // keys and values for the tokens that were tapped; and a block of drafts.
 void lower_taps(Lowering *lowering, size_t stage, bool is_prologue);

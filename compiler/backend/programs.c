@@ -21,11 +21,7 @@ static void end(Lowering *lowering) {
 static size_t stage_count(const Variant *variant) { return variant->main.model->plan.stages.count; }
 
 static void end_with_sampling(Lowering *lowering, SamplerMode mode) {
-  Tensor *candidates = new_candidates(lowering, lowering->rows);
-  lower_scores(lowering, mode, NULL, candidates);
-  Task *pick = add_task(lowering, "pick", sampler_pick_kernel, NULL, candidates, NULL);
-  pick->parameters[PARAMETER_MODE] = mode;
-  if (mode == SAMPLE_EVERY_ROW) add_task(lowering, "accept", sampler_accept_kernel, NULL, NULL, NULL);
+  lower_sampling(lowering, mode);
   end(lowering);
 }
 
@@ -119,5 +115,8 @@ bool variant_plan_programs(Variant *variant, Error *error) {
     if (end > work->size) work->size = end;
     plan_submissions(program, target->submit_gflop * 1e9, variant->env.context);
   }
-  return variant_check_binding(variant, "the activations at this prefill_chunk_size", work->size, error);
+  if (!variant_check_binding(variant, "the activations at this prefill_chunk_size", work->size, error))
+    return false;
+  variant_plan_batches(variant);
+  return true;
 }

@@ -43,8 +43,12 @@ static uint64_t size_of(const Variant *variant, Contents contents) {
 }
 
 static void add_buffer(Variant *variant, Placement *part, size_t first, size_t end, Contents contents) {
-  for (size_t i = first; i < end; i++)
-    if (!part->states[i].shape.ring_rows) part->states[i].shape.base = (uint32_t)(contents.rings / 16);
+  for (size_t i = first; i < end; i++) {
+    StateShape *shape = &part->states[i].shape;
+    if (!shape->ring_rows) shape->base = (uint32_t)(contents.rings / 16);
+    shape->buffer_size = (uint32_t)((contents.rings + contents.spare) / 16);
+    shape->buffer_growth = (uint32_t)(contents.per_position / 16);
+  }
   PUSH(&variant->arena, variant->buffers,
        (PackBuffer){PACK_BUFFER_STATE, buffer_flags(part) | (contents.rings ? PACK_BUFFER_NO_REWIND : 0),
                     contents.rings + contents.spare, .bytes_per_position = (uint32_t)contents.per_position,

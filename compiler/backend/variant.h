@@ -51,6 +51,7 @@ typedef struct {
   LIST(PackBuffer) buffers;
   LIST(PackField) fields;
   uint32_t fixed_size; // of the work buffer, before the programs' own tensors
+  uint32_t batch_buffer;
 
   LIST(Program) programs;
 
@@ -64,6 +65,7 @@ Variant variant_begin(const Model *model, const Target *target);
 bool variant_plan_buffers(Variant *variant, Error *error);
 bool variant_plan_state(Variant *variant, Placement *part, Error *error); // a part of that
 bool variant_plan_programs(Variant *variant, Error *error);
+void variant_plan_batches(Variant *variant); // a part of that
 bool variant_encode(Variant *variant, Error *error);
 
 static inline uint64_t binding_limit(const Variant *variant) {

@@ -55,6 +55,10 @@ void state_store(const KernelEnv *env, uint32_t activation, StateAddress state, 
   uint32_t lanes = type_of(values).lanes,
            first = target->encoding == ENCODING_VALUES ? layout_span(target->layout) : 0;
   bool is_history = target->encoding == ENCODING_HISTORY;
+  if (step.row_table) {
+    step = step_alone(step, token);
+    token = value_of(0);
+  }
   Array row = state_row(state, KIR_READ_WRITE, is_history ? floats(lanes) : halves(lanes), step,
                         step_position(step, token));
   KIR_IF (is_history ? le(step.rows, add(token, state.shape.ring_rows)) : truth(true))

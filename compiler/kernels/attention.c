@@ -7,10 +7,13 @@ enum { MOST_SPLITS = 64 };
 
 static uint32_t group_size(const AttentionShape *shape) { return shape->heads / shape->kv_heads; }
 
+// The tokens that attend over one cache.
+static uint32_t tokens_together(const KernelSpec *spec) { return spec->env->row_table ? 1 : spec->rows; }
+
 static AttentionPlan scalar_plan(const KernelSpec *spec, uint32_t threads) {
   uint32_t teams = threads / 32, stride = spec->attention.head_stride;
   AttentionPlan plan = {attention_scalar_kernel, threads, .block = 32};
-  plan.tile_rows = round_up(smaller(spec->rows * group_size(&spec->attention), 2 * teams), teams);
+  plan.tile_rows = round_up(smaller(tokens_together(spec) * group_size(&spec->attention), 2 * teams), teams);
   while (plan.block * (stride * 2 + 8) + plan.tile_rows * (stride + plan.block) * 4 >
          spec->env->target->shared_kib * 1024) {
     if (plan.block == 4 && plan.tile_rows > teams)
@@ -46,9 +49,11 @@ static AttentionPlan prefill_plan(const KernelSpec *spec) {
 // Splits the context until there are about `groups` tasks.
 static AttentionPlan with_tasks(AttentionPlan plan, const KernelSpec *spec, uint32_t groups) {
   const AttentionShape *shape = &spec->attention;
-  plan.row_tiles = divide_up(spec->rows * group_size(shape), plan.tile_rows);
+  plan.row_tiles = divide_up(tokens_together(spec) * group_size(shape), plan.tile_rows) *
+                   (spec->rows / tokens_together(spec));
   uint32_t wanted = groups / (plan.row_tiles * shape->kv_heads);
-  uint32_t longest = smaller(spec->env->context, shape->window ? shape->window + spec->rows - 1 : UINT32_MAX);
+  uint32_t longest =
+      smaller(spec->env->context, shape->window ? shape->window + tokens_together(spec) - 1 : UINT32_MAX);
   plan.splits = larger(smaller(smaller(wanted, MOST_SPLITS), divide_up(longest, plan.block)), 1);
   return plan;
 }
@@ -86,10 +91,34 @@ Value attention_partial_index(const Attention *attention, Value split, Value tok
   return mad(calc((split * tokens + token) * heads + head, split, tokens, token, heads, head), pairs, pair);
 }
 
+void attention_choose_token(Attention *attention, Value token) {
+  Step batch = step_load(attention->rows);
+  batch.row_table = attention->env->row_table;
+  attention->step = step_alone(batch, token);
+  attention->first_token = token;
+  attention->is_live = lt(token, batch.rows);
+}
+
+// In a batch, each token has so many of the plan's tiles.
+static uint32_t tiles_per_token(const Attention *attention) {
+  return attention->plan.row_tiles / attention->rows;
+}
+
 Attention attention_of(const KernelSpec *spec, AttentionPlan plan) {
-  return (Attention){spec->env,   spec->attention,       plan,
-                     spec->rows,  step_load(spec->rows), {spec->state, parameter(PARAMETER_STATE)},
-                     spec->input, spec->output,          spec->output};
+  Attention attention = {spec->env,
+                         spec->attention,
+                         plan,
+                         spec->rows,
+                         step_load(spec->rows),
+                         {spec->state, parameter(PARAMETER_STATE)},
+                         spec->input,
+                         spec->output,
+                         spec->output,
+                         .first_token = value_of(0),
+                         .is_live = truth(true)};
+  if (spec->env->row_table)
+    attention_choose_token(&attention, quot(built_in(KIR_GROUP_Y, 0), tiles_per_token(&attention)));
+  return attention;
 }
 
 static Value rounded_up_quotient(Value value, Value divisor) {
@@ -128,7 +157,8 @@ AttentionTask attention_task(const Attention *attention, Value kv_head, Value ro
   uint32_t tile_rows = attention->plan.tile_rows;
   Value tiles =
       rounded_up_quotient(mul(attention->step.rows, group_size(&attention->shape)), value_of(tile_rows));
-  AttentionTask task = {lt(row_tile, tiles), kv_head, mul(sub(sub(tiles, 1), row_tile), tile_rows), split};
+  AttentionTask task = {both(attention->is_live, lt(row_tile, tiles)), kv_head,
+                        mul(sub(sub(tiles, 1), row_tile), tile_rows), split};
   if (attention->plan.splits == 1) {
     task.first = attention_first_seen(attention, query_row(attention, &task, value_of(0)).position);
     task.end = add(query_row(attention, &task, value_of(tile_rows - 1)).position, 1);
@@ -143,7 +173,9 @@ AttentionTask attention_task(const Attention *attention, Value kv_head, Value ro
 }
 
 AttentionTask attention_group_task(const Attention *attention) {
-  return attention_task(attention, built_in(KIR_GROUP_X, attention->shape.kv_heads), built_in(KIR_GROUP_Y, 0),
+  Value tile = built_in(KIR_GROUP_Y, 0);
+  if (attention->env->row_table) tile = rem(tile, tiles_per_token(attention));
+  return attention_task(attention, built_in(KIR_GROUP_X, attention->shape.kv_heads), tile,
                         built_in(KIR_GROUP_Z, attention->plan.splits));
 }
 
@@ -155,7 +187,8 @@ QueryRow query_row(const Attention *attention, const AttentionTask *task, Value 
   uint32_t group = group_size(&attention->shape);
   Value rows = mul(attention->step.rows, group), index = add(task->first_row, row_in_tile);
   Value clamped = min(index, sub(rows, 1)), token = quot(clamped, group);
-  return (QueryRow){lt(index, rows), token, mad(task->kv_head, group, rem(clamped, group)),
+  return (QueryRow){lt(index, rows), add(attention->first_token, token),
+                    mad(task->kv_head, group, rem(clamped, group)),
                     step_position(attention->step,
                                   attention->shape.sees_whole_block ? sub(attention->step.rows, 1) : token)};
 }

@@ -53,9 +53,13 @@ typedef struct {
   StateAddress cache;
   uint32_t queries, partials, output;   // byte offsets
   const Mailbox *partials_box, *outbox; // in the resident kernel
+  Value first_token, is_live;           // in a batch, where `step` is that one token's
 } Attention;
 
 Attention attention_of(const KernelSpec *spec, AttentionPlan plan);
+
+// For a batch. A kernel with a workgroup for each task has its token chosen already.
+void attention_choose_token(Attention *attention, Value token);
 
 typedef struct {
   Value active, kv_head, first_row, split;

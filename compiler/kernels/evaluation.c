@@ -5,7 +5,7 @@
 
 Site site_of(const KernelSpec *spec) {
   return (Site){spec->env,
-                step_load(spec->rows),
+                step_of(spec),
                 parameter(PARAMETER_CONSTANTS),
                 {spec->state, parameter(PARAMETER_STATE)},
                 KIR_READ_ONLY};
@@ -67,12 +67,15 @@ static Value fetch_input(const Evaluation *e, const Term *term, Value token, uin
 // the ring.
 static Value fetch_past(const Evaluation *e, const Term *term, uint32_t item) {
   const Term *input = &e->block->terms.items[term->operands[0]];
+  Step step = e->site.step.row_table ? step_alone(e->site.step, e->token) : e->site.step;
   Value position = step_position(e->site.step, e->token), sum = filled(floats(e->lanes), 0);
   for (uint32_t tap = 0, back = term->taps - 1; back; tap++, back--) {
-    Array ring = state_row(e->site.state, e->site.access, floats(e->lanes), e->site.step,
-                           sub(max(position, back), back));
+    Array ring =
+        state_row(e->site.state, e->site.access, floats(e->lanes), step, sub(max(position, back), back));
     Value old = choose(ge(position, back), load(ring, quot(evaluation_place_in_range(e, item), e->lanes)), 0);
-    Value x = choose(ge(e->token, back), fetch_input(e, input, sub(max(e->token, back), back), item), old);
+    Value x = step.slot ? old
+                        : choose(ge(e->token, back),
+                                 fetch_input(e, input, sub(max(e->token, back), back), item), old);
     sum = mad(x, fetch_vector(e, term->offset + tap * round_up(span_of(e), TILE_COLUMNS), item), sum);
   }
   return sum;

@@ -1,12 +1,17 @@
 #include "compiler/kernels/kernel.h"
 
+#include "runtime/embedded/core/pack_variant.h"
+
+#include <assert.h>
+
 bool same_matrix_shape(const MatrixShape *a, const MatrixShape *b) {
   return a->format == b->format && a->first_strip == b->first_strip && a->strips == b->strips &&
          a->tiles == b->tiles && a->is_head == b->is_head;
 }
 
 bool same_state_shape(StateShape a, StateShape b) {
-  return a.row_bytes == b.row_bytes && a.ring_rows == b.ring_rows && a.base == b.base;
+  return a.row_bytes == b.row_bytes && a.ring_rows == b.ring_rows && a.base == b.base &&
+         a.buffer_size == b.buffer_size && a.buffer_growth == b.buffer_growth;
 }
 
 bool same_attention_shape(const AttentionShape *a, const AttentionShape *b) {
@@ -38,9 +43,36 @@ Step step_load(uint32_t most_rows) {
   return most_rows > 1 ? step : (Step){sub(add(step.position, step.rows), 1), value_of(1), step.context};
 }
 
+Step step_of(const KernelSpec *spec) {
+  Step step = step_load(spec->rows);
+  step.row_table = spec->env->row_table;
+  return step;
+}
+
+static Value row_table_entry(Step batch, uint32_t column, Value token) {
+  return load(work_array(KIR_READ_ONLY, U32, batch.row_table), add(min(token, sub(batch.rows, 1)), column));
+}
+
+Value step_position(Step step, Value token) {
+  return step.row_table ? row_table_entry(step, ROW_TABLE_POSITIONS, token) : add(step.position, token);
+}
+
+Step step_alone(Step batch, Value token) {
+  return (Step){step_position(batch, token), value_of(1), batch.context,
+                .slot = row_table_entry(batch, ROW_TABLE_SLOTS, token)};
+}
+
+static Value slot_start(StateShape shape, Step step) {
+  enum { ALIGNMENT = PACK_SLOT_ALIGNMENT / 16 };
+  Value size = mad(step.context, shape.buffer_growth, shape.buffer_size + ALIGNMENT - 1);
+  return mul(mul(quot(size, (uint32_t)ALIGNMENT), (uint32_t)ALIGNMENT), step.slot);
+}
+
 Array state_row(StateAddress state, KirAccess access, KirType element, Step step, Value position) {
   uint32_t size = kir_type_size(element), ring_rows = state.shape.ring_rows;
   Value start = ring_rows ? state.start : mad(state.start, step.context, state.shape.base);
+  assert(!step.row_table);
+  if (step.slot) start = add(start, slot_start(state.shape, step));
   Array rows = advance(buffer_array(BINDING_STATE, access, element, 0), mul(start, 16 / size));
   return at(rows_of(rows, state.shape.row_bytes / size), ring_rows ? rem(position, ring_rows) : position);
 }

@@ -49,6 +49,7 @@ typedef enum {
 
 enum {
   MATVEC_ROWS = 8,      // programs of up to this many rows read each weight once, for all rows
+  BATCH_ROWS = 32,      // the most sessions in one step
   ROW_TILE_LIMIT = 256, // activations have room for whole tiles of up to this many rows
 };
 
@@ -60,6 +61,14 @@ enum {
   DRAFTS_BYTES = REPORT_SLOTS * MATVEC_ROWS * 4, // they follow the rounds
 };
 
+// The words of a batch's row table. The host writes the count of rows and their slots.
+enum {
+  ROW_TABLE_ROWS,
+  ROW_TABLE_SLOTS,
+  ROW_TABLE_POSITIONS = ROW_TABLE_SLOTS + BATCH_ROWS,
+  ROW_TABLE_WORDS = ROW_TABLE_POSITIONS + BATCH_ROWS,
+};
+
 typedef struct {
   const Target *target;
   const struct DraftShape *draft; // the pack's drafter, or NULL
@@ -68,6 +77,8 @@ typedef struct {
   // Byte offsets in the work buffer.
   const uint32_t *offsets; // by activation
   uint32_t tokens, counts, bias, banned, draft_banned, logits;
+  uint32_t row_table;                        // 0 except in a batch
+  uint32_t work_slot_size, report_slot_size; // in a batch
 } KernelEnv;
 
 // The strips of a matrix that one dispatch covers. PARAMETER_MATRIX locates `first_strip`.
@@ -81,6 +92,7 @@ typedef struct {
 // session's context, and starts at `base` + PARAMETER_STATE * that context.
 typedef struct {
   uint32_t row_bytes, ring_rows, base;
+  uint32_t buffer_size, buffer_growth; // of its whole buffer, in 16-byte steps: fixed, and for each position
 } StateShape;
 
 typedef struct {
@@ -128,12 +140,19 @@ typedef Launch KernelBuilder(Arena *arena, const KernelSpec *spec);
 typedef struct {
   Value position; // of the first
   Value rows, context;
+  uint32_t row_table; // in a batch, which has no one position
+  Value slot;         // of one token of a batch, or NULL
 } Step;
 
 // A kernel for one token takes the last, which lets it finish what a prefill began.
 Step step_load(uint32_t most_rows);
 
-static inline Value step_position(Step step, Value token) { return add(step.position, token); }
+Step step_of(const KernelSpec *spec);
+
+Value step_position(Step step, Value token);
+
+// One token of a batch, as a step of its own session. Only that can address a state.
+Step step_alone(Step batch, Value token);
 
 Value control_word(ControlWord word);
 Array control_words(void); // for a kernel that writes them

@@ -93,7 +93,7 @@ Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
            groups = working + divide_up(spec->size / 16, THREADS);
   kir_begin(arena, THREADS);
   Projection table = projection_of(spec);
-  table.step = step_load(MATVEC_ROWS); // one kernel serves every program
+  if (!table.step.row_table) table.step = step_load(MATVEC_ROWS); // one kernel serves every program
   Value token = built_in(KIR_GROUP_Y, 0), group = built_in(KIR_GROUP_X, groups);
   return_if(ge(token, table.step.rows));
   Site site = projection_site(&table);

@@ -10,13 +10,13 @@
 // agree.
 #pragma once
 
-#include "compiler/kernels/kernel.h"
+#include "compiler/kernels/batch.h"
 
 enum { SAMPLER_CHUNK = 1024 };
 
 // PARAMETER_MODE. One kernel serves them all, since the driver has to compile each.
 typedef enum {
-  SAMPLE_NEXT,      // from logits row 0, the token after the last live row
+  SAMPLE_NEXT,      // the token after the last live row, from logits row 0; in a batch, each row's next
   SAMPLE_EVERY_ROW, // the token after each row, live or not, given the drafts up to it
   SAMPLE_DRAFT,     // the same for row PARAMETER_NUMBER alone
 } SamplerMode;
@@ -30,11 +30,12 @@ KernelBuilder sampler_pick_kernel, sampler_accept_kernel;
 
 // The control words that a report needs. Loading them first takes their wait off the round's end.
 typedef struct {
+  const Sequence *sequence;
   Value number, fault, position, rows;
 } Round;
 
-Round round_load(void);
-void sampler_report(const KernelEnv *env, const Round *round, Value status, Value token);
+Round round_load(const Sequence *sequence);
+void sampler_report(const Round *round, Value status, Value token);
 Array sampler_picks(void);
 
 // For one row.
@@ -66,5 +67,5 @@ Choice choice_best_in_group(const Target *target, uint32_t threads, Choice own);
 // The best score of all, for every invocation of the workgroup.
 Choice best_candidate(const KernelEnv *env, uint32_t threads, Candidates candidates);
 
-Value sampler_setting(ControlWord word);
-Value sampler_is_greedy(void);
+Value sampler_setting(const Sequence *sequence, ControlWord word);
+Value sampler_is_greedy(const Sequence *sequence);

@@ -9,6 +9,7 @@ enum { TEAM = 32, MOST_DRAWS = 64, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
 
 typedef struct {
   const KernelEnv *env;
+  Sequence sequence;
   Candidates candidates;
   uint32_t threads;
   Value thread, top;
@@ -161,8 +162,9 @@ static Value whole_mass(const Pick *pick) {
 
 // Redraws `token` until the filters accept it.
 static void apply_filters(const Pick *pick, Variable token) {
-  Value top_k = control_word(CONTROL_TOP_K), top_p = sampler_setting(CONTROL_TOP_P),
-        min_p = sampler_setting(CONTROL_MIN_P);
+  Value top_k = sequence_word(&pick->sequence, CONTROL_TOP_K),
+        top_p = sampler_setting(&pick->sequence, CONTROL_TOP_P),
+        min_p = sampler_setting(&pick->sequence, CONTROL_MIN_P);
   Variable floor = variable(BANNED_LEVEL);
   Variable total = variable(whole_mass(pick));
   KIR_IF (both(gt(top_k, 0), lt(top_k, pick->env->vocabulary))) {
@@ -198,7 +200,9 @@ Launch sampler_pick_kernel(Arena *arena, const KernelSpec *spec) {
   Pick pick = {env, .threads = env->target->sampler_threads};
   kir_begin(arena, pick.threads);
   Value row = built_in(KIR_GROUP_X, 0), is_round = eq(parameter(PARAMETER_MODE), (uint32_t)SAMPLE_NEXT);
-  Round round = round_load();
+  if (env->row_table) return_if(ge(row, control_word(CONTROL_ROWS)));
+  pick.sequence = sequence_of(env, row);
+  Round round = round_load(&pick.sequence);
   pick.candidates = candidates_at(env, KIR_READ_ONLY, spec->input, row);
   pick.thread = thread_index(env->target, pick.threads);
 
@@ -213,12 +217,12 @@ Launch sampler_pick_kernel(Arena *arena, const KernelSpec *spec) {
   status = choose(eq(reduce(&pick, KIR_MAX, broken), 0), status, (uint32_t)PACK_ROUND_NOT_FINITE);
 
   Variable token = variable(best.token);
-  KIR_IF (both(eq(status, (uint32_t)PACK_ROUND_OK), negation(sampler_is_greedy()))) {
+  KIR_IF (both(eq(status, (uint32_t)PACK_ROUND_OK), negation(sampler_is_greedy(&pick.sequence)))) {
     pick.top = reduce(&pick, KIR_MAX, top);
     apply_filters(&pick, token);
   }
   KIR_IF (eq(pick.thread, 0)) {
-    KIR_IF (is_round) sampler_report(env, &round, status, value_of(token));
+    KIR_IF (is_round) sampler_report(&round, status, value_of(token));
     KIR_IF (negation(is_round)) store(sampler_picks(), row, vec2(value_of(token), status));
   }
   return (Launch){kir_end(), {spec->rows, 1, 1}};

@@ -3,30 +3,35 @@
 
 #include "runtime/embedded/core/pack_variant.h"
 
-Round round_load(void) {
-  Array control = control_words();
-  return (Round){load(control, (uint32_t)CONTROL_ROUND), load(control, (uint32_t)CONTROL_FAULT),
+static Array words_at(const Sequence *sequence, uint32_t offset) {
+  return sequence_array(sequence, KIR_READ_WRITE, U32, offset);
+}
+
+Round round_load(const Sequence *sequence) {
+  Array control = words_at(sequence, 0);
+  return (Round){sequence, load(control, (uint32_t)CONTROL_ROUND), load(control, (uint32_t)CONTROL_FAULT),
                  load(control, (uint32_t)CONTROL_POSITION), load(control, (uint32_t)CONTROL_ROWS)};
 }
 
 static Array report_slot(const Round *round) {
   return advance(buffer_array(BINDING_REPORT, KIR_READ_WRITE, U32, 0),
-                 mul(rem(round->number, REPORT_SLOTS), REPORT_SLOT_WORDS));
+                 mad(rem(round->number, REPORT_SLOTS), REPORT_SLOT_WORDS, mul(round->sequence->report, 4)));
 }
 
 static Value unless_faulted(const Round *round, Value status) {
   return choose(ne(round->fault, (uint32_t)PACK_ROUND_OK), round->fault, status);
 }
 
-static void yield_token(const KernelEnv *env, const Round *round, Value index, Value token) {
-  Array counts = work_array(KIR_READ_WRITE, U32, env->counts);
+static void yield_token(const Round *round, Value index, Value token) {
+  const KernelEnv *env = round->sequence->env;
+  Array counts = words_at(round->sequence, env->counts);
   store(report_slot(round), add(index, (uint32_t)(sizeof(PackRound) / 4)), token);
-  store(work_array(KIR_READ_WRITE, U32, env->tokens), 0, token);
+  store(words_at(round->sequence, env->tokens), 0, token);
   store(counts, token, add(load(counts, token), 1));
 }
 
 static void end_round(const Round *round, Value status, Value count, Value positions) {
-  Array control = control_words(), slot = report_slot(round);
+  Array control = words_at(round->sequence, 0), slot = report_slot(round);
   store(slot, 0, round->number);
   store(slot, 1, status);
   store(slot, 2, count);
@@ -38,11 +43,11 @@ static void end_round(const Round *round, Value status, Value count, Value posit
   }
 }
 
-void sampler_report(const KernelEnv *env, const Round *round, Value status, Value token) {
+void sampler_report(const Round *round, Value status, Value token) {
   status = unless_faulted(round, status);
   Value succeeded = eq(status, (uint32_t)PACK_ROUND_OK);
   end_round(round, status, choose(succeeded, 1, 0), round->rows);
-  KIR_IF (succeeded) yield_token(env, round, value_of(0), token);
+  KIR_IF (succeeded) yield_token(round, value_of(0), token);
 }
 
 Array sampler_picks(void) { return work_array(KIR_READ_WRITE, U32X2, PICKS_OFFSET); }
@@ -53,12 +58,13 @@ Launch sampler_accept_kernel(Arena *arena, const KernelSpec *spec) {
   const KernelEnv *env = spec->env;
   kir_begin(arena, THREADS);
   KIR_IF (eq(built_in(KIR_THREAD, THREADS), 0)) {
-    Round round = round_load();
+    Sequence sequence = sequence_of(env, value_of(0));
+    Round round = round_load(&sequence);
     Variable count = variable(0);
     KIR_LOOP () {
       Value pick = load(sampler_picks(), count), token = part(pick, 0);
       break_if(ne(unless_faulted(&round, part(pick, 1)), (uint32_t)PACK_ROUND_OK));
-      yield_token(env, &round, value_of(count), token);
+      yield_token(&round, value_of(count), token);
       set(count, add(count, 1));
       break_if(ge(count, round.rows));
       break_if(ne(token, load(work_array(KIR_READ_WRITE, U32, env->tokens), count)));

@@ -18,9 +18,13 @@ Candidates candidates_at(const KernelEnv *env, KirAccess access, uint32_t offset
                       advance(work_array(access, U32X4, offset + 8 * tokens), start)};
 }
 
-Value sampler_setting(ControlWord word) { return bitcast(F32, control_word(word)); }
+Value sampler_setting(const Sequence *sequence, ControlWord word) {
+  return bitcast(F32, sequence_word(sequence, word));
+}
 
-Value sampler_is_greedy(void) { return le(sampler_setting(CONTROL_TEMPERATURE), 1e-5); }
+Value sampler_is_greedy(const Sequence *sequence) {
+  return le(sampler_setting(sequence, CONTROL_TEMPERATURE), 1e-5);
+}
 
 Choice choice_better(Choice a, Choice b) {
   Value b_wins = either(gt(b.score, a.score), both(eq(b.score, a.score), lt(b.token, a.token)));
@@ -41,9 +45,9 @@ static Value scramble(Value x) {
 }
 
 // Two words that stand for the seed and the position of the token being drawn.
-static Value noise_key(Value position) {
-  Value low = scramble(add(control_word(CONTROL_SEED_LOW), 0x9e3779b9U));
-  Value high = scramble(add(control_word(CONTROL_SEED_HIGH), low));
+static Value noise_key(const Sequence *sequence, Value position) {
+  Value low = scramble(add(sequence_word(sequence, CONTROL_SEED_LOW), 0x9e3779b9U));
+  Value high = scramble(add(sequence_word(sequence, CONTROL_SEED_HIGH), low));
   Value first = scramble(bit_xor(high, scramble(position)));
   return vec2(first, scramble(add(bit_xor(low, position), first)));
 }
@@ -57,33 +61,35 @@ static Value gumbel_noise(Value key, Value token) {
   return sub(0.0, log2_of(exponential));
 }
 
-static Value adjusted(const KernelEnv *env, Value token, Value count, Value logit) {
-  Value biased = add(logit, load(work_array(KIR_READ_ONLY, F32, env->bias), token));
+static Value adjusted(const Sequence *sequence, Value token, Value count, Value logit) {
+  Value biased = add(logit, load(sequence_array(sequence, KIR_READ_ONLY, F32, sequence->env->bias), token));
   Value uses = bit_and(count, ~PACK_COUNT_IN_PROMPT);
-  Value additive = mad(convert(KIR_F32, uses), sampler_setting(CONTROL_FREQUENCY_PENALTY),
-                       sampler_setting(CONTROL_PRESENCE_PENALTY));
+  Value additive = mad(convert(KIR_F32, uses), sampler_setting(sequence, CONTROL_FREQUENCY_PENALTY),
+                       sampler_setting(sequence, CONTROL_PRESENCE_PENALTY));
   Value penalized = sub(biased, choose(gt(uses, 0), additive, 0.0));
-  Value repetition = sampler_setting(CONTROL_REPETITION_PENALTY);
+  Value repetition = sampler_setting(sequence, CONTROL_REPETITION_PENALTY);
   penalized = choose(lt(penalized, 0.0), mul(penalized, repetition), quot(penalized, repetition));
   return choose(gt(count, 0), penalized, biased);
 }
 
 // A drafter does not know the bans after its first draft.
-static Value is_banned(const KernelEnv *env, Value mode, Value row, Value token) {
+static Value is_banned(const Sequence *sequence, Value mode, Value row, Value token) {
+  const KernelEnv *env = sequence->env;
   uint32_t words = divide_up(env->vocabulary, 32);
-  Value has_own = both(gt(row, 0), ne(control_word(CONTROL_MASKED_DRAFTS), 0));
+  Value has_own = both(gt(row, 0), ne(sequence_word(sequence, CONTROL_MASKED_DRAFTS), 0));
   Value start = choose(has_own, mad(row, words, env->draft_banned / 4 - words), env->banned / 4);
-  Value word = load(work_array(KIR_READ_ONLY, U32, 0), add(start, quot(token, 32)));
+  Value word = load(sequence_array(sequence, KIR_READ_ONLY, U32, 0), add(start, quot(token, 32)));
   return both(ne(bit_and(shr(word, rem(token, 32)), 1), 0),
               either(eq(row, 0), ne(mode, (uint32_t)SAMPLE_DRAFT)));
 }
 
 // Each token's uses so far, with the drafts up to `row`.
-static void count_uses(const KernelEnv *env, Value row, const Value *tokens, Variable *counts) {
+static void count_uses(const Sequence *sequence, Value row, const Value *tokens, Variable *counts) {
   for (uint32_t i = 0; i < OWN_TOKENS; i++)
-    counts[i] = variable(load(work_array(KIR_READ_ONLY, U32, env->counts), tokens[i]));
+    counts[i] =
+        variable(load(sequence_array(sequence, KIR_READ_ONLY, U32, sequence->env->counts), tokens[i]));
   KIR_FOR (draft, 0, row, 1) {
-    Value token = load(work_array(KIR_READ_ONLY, U32, env->tokens), add(draft, 1));
+    Value token = load(sequence_array(sequence, KIR_READ_ONLY, U32, sequence->env->tokens), add(draft, 1));
     for (uint32_t i = 0; i < OWN_TOKENS; i++)
       set(counts[i], add(counts[i], choose(eq(tokens[i], token), 1, 0)));
   }
@@ -92,16 +98,19 @@ static void count_uses(const KernelEnv *env, Value row, const Value *tokens, Var
 Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
   const KernelEnv *env = spec->env;
   kir_begin(arena, THREADS);
-  Value mode = parameter(PARAMETER_MODE), slot = built_in(KIR_GROUP_Y, 0),
-        row = add(slot, parameter(PARAMETER_NUMBER));
-  Value rows = control_word(CONTROL_ROWS);
+  Value mode = parameter(PARAMETER_MODE), group = built_in(KIR_GROUP_Y, 0),
+        logits_row = add(group, parameter(PARAMETER_NUMBER));
+  if (env->row_table) return_if(ge(group, control_word(CONTROL_ROWS)));
+  const Sequence own = sequence_of(env, group), *sequence = &own;
+  Value row = env->row_table ? value_of(0) : logits_row; // of the sequence
+  Value rows = sequence_word(sequence, CONTROL_ROWS);
 
-  Candidates candidates = candidates_at(env, KIR_READ_WRITE, spec->output, slot);
+  Candidates candidates = candidates_at(env, KIR_READ_WRITE, spec->output, group);
   Value chunk = built_in(KIR_GROUP_X, candidates.chunks), thread = thread_index(env->target, THREADS);
-  Value greedy = sampler_is_greedy();
-  Value key = noise_key(
-      add(control_word(CONTROL_POSITION), choose(eq(mode, (uint32_t)SAMPLE_NEXT), rows, add(row, 1))));
-  Value scale = choose(greedy, 1.0, quot(LOG2_E, sampler_setting(CONTROL_TEMPERATURE)));
+  Value greedy = sampler_is_greedy(sequence);
+  Value key = noise_key(sequence, add(sequence_word(sequence, CONTROL_POSITION),
+                                      choose(eq(mode, (uint32_t)SAMPLE_NEXT), rows, add(row, 1))));
+  Value scale = choose(greedy, 1.0, quot(LOG2_E, sampler_setting(sequence, CONTROL_TEMPERATURE)));
 
   bool is_biased = spec->input != env->logits;
   Array all_logits =
@@ -111,13 +120,13 @@ Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
   for (uint32_t i = 0; i < OWN_TOKENS; i++) {
     slots[i] = mad(chunk, SAMPLER_CHUNK, add(thread, i * THREADS));
     tokens[i] = min(slots[i], env->vocabulary - 1);
-    logits[i] = load(at(all_logits, row), tokens[i]);
+    logits[i] = load(at(all_logits, logits_row), tokens[i]);
   }
   for (uint32_t i = 0; is_biased && i < OWN_TOKENS; i++) {
     logits[i] = add(logits[i], load(work_array(KIR_READ_ONLY, F32, spec->input), tokens[i]));
-    KIR_IF (lt(slots[i], env->vocabulary)) store(at(all_logits, row), tokens[i], logits[i]);
+    KIR_IF (lt(slots[i], env->vocabulary)) store(at(all_logits, logits_row), tokens[i], logits[i]);
   }
-  count_uses(env, row, tokens, counts);
+  count_uses(sequence, row, tokens, counts);
 
   Value levels[OWN_TOKENS], scores[OWN_TOKENS], top = value_of(BANNED_LEVEL), broken = truth(false);
   Choice best = {value_of(BANNED_LEVEL), value_of(UINT32_MAX)};
@@ -125,8 +134,8 @@ Launch sampler_score_kernel(Arena *arena, const KernelSpec *spec) {
     Value token = tokens[i], logit = logits[i];
     // Drivers may assume that floats are finite, so look at the bits.
     broken = either(broken, eq(bit_and(bitcast(U32, logit), 0x7f800000U), 0x7f800000U));
-    Value banned = either(is_banned(env, mode, row, token), ge(slots[i], env->vocabulary));
-    Value level = max(min(mul(adjusted(env, token, value_of(counts[i]), logit), scale), 1e30), -1e30);
+    Value banned = either(is_banned(sequence, mode, row, token), ge(slots[i], env->vocabulary));
+    Value level = max(min(mul(adjusted(sequence, token, value_of(counts[i]), logit), scale), 1e30), -1e30);
     levels[i] = choose(banned, BANNED_LEVEL, level);
     scores[i] = choose(either(banned, greedy), levels[i], add(level, gumbel_noise(key, token)));
     top = max(top, levels[i]);

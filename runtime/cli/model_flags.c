@@ -39,7 +39,7 @@ ingot_speculation chosen_speculation(const ingot_pack *pack, const ModelFlags *f
   return mode;
 }
 
-ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
+ingot_model *open_model(const ingot_pack *pack, const ModelFlags *flags) {
   if (flags->context.is_set && flags->context.value == 0) die(EXIT_USAGE, "--context must be at least 1");
   Load load = {seconds_now()};
   ingot_speculation mode = chosen_speculation(pack, flags);
@@ -68,8 +68,13 @@ ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
   free(load.pipelines.data);
   progress_clear();
   check(status, &error);
+  return model;
+}
+
+ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags) {
   ingot_session *session;
-  check(ingot_session_create(model, NULL, &session, &error), &error);
+  ingot_error error;
+  check(ingot_session_create(open_model(pack, flags), NULL, &session, &error), &error);
   return session;
 }
 

@@ -26,6 +26,7 @@ typedef struct {
 ingot_speculation chosen_speculation(const ingot_pack *pack, const ModelFlags *flags);
 
 // Loads the model, with a progress line if it is slow, and makes a session of it.
+ingot_model *open_model(const ingot_pack *pack, const ModelFlags *flags);
 ingot_session *open_session(const ingot_pack *pack, const ModelFlags *flags);
 
 // Frees the model too.

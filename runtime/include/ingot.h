@@ -247,6 +247,31 @@ INGOT_API const ingot_session_info *ingot_session_describe(const ingot_session *
 // Ends any reply and forgets the cached tokens. Never needed for correctness.
 INGOT_API void ingot_session_reset(ingot_session *session);
 
+// Batches
+
+// Sessions that decode together, which gives several times the tokens a second that taking turns does. They
+// also share their caches: a reply starts from the longest prefix that any of them has in its cache_scope.
+// One thread at a time uses a batch and its sessions.
+typedef struct ingot_batch ingot_batch;
+
+typedef struct {
+  size_t size;
+  uint32_t context;  // of each session; by default the model's
+  uint32_t sessions; // up to 256; by default what half of the free memory holds, up to 32 on a discrete GPU,
+                     // else 4
+} ingot_batch_options;
+
+INGOT_API ingot_status ingot_batch_create(ingot_model *model, const ingot_batch_options *options,
+                                          ingot_batch **batch, ingot_error *error);
+INGOT_API void ingot_batch_free(ingot_batch *batch);
+
+// NULL past the last. The batch owns its sessions.
+INGOT_API ingot_session *ingot_batch_session(const ingot_batch *batch, size_t index);
+
+// Poll each session that has a reply, without waiting, until it is pending; then call this, and repeat. It
+// submits their next tokens as one step. `wait` gives the GPU a moment to finish something.
+INGOT_API ingot_status ingot_batch_step(ingot_batch *batch, bool wait, ingot_error *error);
+
 // Generation
 
 typedef struct {

@@ -2,7 +2,6 @@
 
 #include "runtime/cli/render.h"
 #include "runtime/cli/sampling_flags.h"
-#include "runtime/embedded/core/base.h"
 
 enum { DEFAULT_TEXT_TOKENS = 16 }; // as OpenAI has it
 
@@ -20,24 +19,31 @@ static ingot_status create_completion(const Server *server, const Request *reque
   return ingot_completion_create(server->pack, &chat, &options, completion, error);
 }
 
-Answer complete(Server *server, Job *job, bool is_raw) {
+static Answer begin(Server *server, Task *task, bool is_raw) {
   ingot_completion *completion;
   ingot_completion_error error;
-  ingot_status status = create_completion(server, job_request(job), is_raw, &completion, &error);
-  Answer answer = {0};
-  json_t *failed_choices = NULL;
-  while (!status && !answer.status) {
-    const ingot_completion_event *event;
-    status = ingot_completion_poll(completion, server->session, true, &event, &error);
-    if (!status && job_is_cancelled(job))
-      status = ingot_fail(&error.cause, INGOT_ERROR_CANCELLED, "the reply was cancelled");
-    if (status == INGOT_ERROR_REPLY) failed_choices = json_loads(event->json, JSON_ALLOW_NUL, NULL);
-    if (status) break;
-    if (event->type == INGOT_COMPLETION_CHUNK) job_send_event(job, event->json);
-    if (event->type == INGOT_COMPLETION_DONE) answer = answer_text(event->json_size ? event->json : "[DONE]");
-  }
-  ingot_completion_free(completion);
-  if (status) answer = answer_failure(status, &error.cause, error.param);
-  if (failed_choices) json_object_set_new(json_object_get(answer.body, "error"), "choices", failed_choices);
-  return answer;
+  ingot_status status = create_completion(server, job_request(task->job), is_raw, &completion, &error);
+  task->state = completion;
+  return status ? answer_failure(status, &error.cause, error.param) : (Answer){0};
 }
+
+static Answer begin_chat(Server *server, Task *task) { return begin(server, task, false); }
+static Answer begin_text(Server *server, Task *task) { return begin(server, task, true); }
+
+static bool advance(Task *task, Answer *answer) {
+  const ingot_completion_event *event;
+  ingot_completion_error error;
+  ingot_status status = ingot_completion_poll(task->state, task->session, false, &event, &error);
+  if (status) *answer = answer_failure(status, &error.cause, error.param);
+  if (status == INGOT_ERROR_REPLY)
+    json_object_set_new(json_object_get(answer->body, "error"), "choices",
+                        json_loads(event->json, JSON_ALLOW_NUL, NULL));
+  if (status) return true;
+  if (event->type == INGOT_COMPLETION_CHUNK) job_send_event(task->job, event->json);
+  if (event->type == INGOT_COMPLETION_DONE) *answer = answer_text(event->json_size ? event->json : "[DONE]");
+  return event->type != INGOT_COMPLETION_PENDING;
+}
+
+static void end(Task *task) { ingot_completion_free(task->state); }
+
+const Generation CHAT_COMPLETION = {begin_chat, advance, end}, TEXT_COMPLETION = {begin_text, advance, end};

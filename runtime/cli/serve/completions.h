@@ -3,4 +3,4 @@
 #include "runtime/cli/serve/server.h"
 
 // Answers a request for a chat completion or, if it is raw, a text completion.
-Answer complete(Server *server, Job *job, bool is_raw);
+extern const Generation CHAT_COMPLETION, TEXT_COMPLETION;

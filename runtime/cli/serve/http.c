@@ -43,7 +43,7 @@ static enum MHD_Result send_response(Exchange *exchange, unsigned status, struct
   return result;
 }
 
-static const char *methods_of(const Route *route) { return route->work ? "POST" : "GET, HEAD"; }
+static const char *methods_of(const Route *route) { return !route->answer ? "POST" : "GET, HEAD"; }
 
 static enum MHD_Result send_json(Exchange *exchange, unsigned status, char *text) {
   struct MHD_Response *response = MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE);
@@ -147,7 +147,7 @@ static Answer check_headers(const Exchange *exchange, const char *method, const 
   if (!route) return answer_error(404, "not_found", "there is no route %s", path);
   if (strcmp(method, "OPTIONS") == 0) return refusal; // browsers send no key with it
   bool is_get = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
-  if (route->work ? strcmp(method, "POST") != 0 : !is_get)
+  if (route->answer ? !is_get : strcmp(method, "POST") != 0)
     return answer_error(405, "method_not_allowed", "%s takes %s, not %s", path, methods_of(route), method);
   if (!route->needs_no_key) refusal = check_key(exchange->server, header(exchange, "Authorization"));
   return !refusal.status && declared_size(exchange) > MAX_BODY ? too_large() : refusal;
@@ -178,7 +178,7 @@ static enum MHD_Result respond(Exchange *exchange, const char *method, const cha
   const Route *route = exchange->request.route;
   if (exchange->refusal.status) return exchange->refusal.body ? send_refusal(exchange) : MHD_NO;
   if (strcmp(method, "OPTIONS") == 0) return send_preflight(exchange);
-  return route->work ? submit(exchange) : send_answer(exchange, route->answer(exchange->server, path));
+  return route->answer ? send_answer(exchange, route->answer(exchange->server, path)) : submit(exchange);
 }
 
 // Called for the headers, for each piece of the body, and then once more.

@@ -96,7 +96,7 @@ static Job **find_link(Queue *queue, const Job *job) {
 
 Job *queue_add(Queue *queue, Request request) {
   pthread_mutex_lock(&queue->lock);
-  bool has_room = !queue->is_closed && queue->load.running + queue->load.waiting <= queue->limit;
+  bool has_room = !queue->is_closed && queue->load.running + queue->load.waiting < queue->limit;
   Job *job = has_room ? create_job(queue, request) : NULL;
   if (job) {
     *find_link(queue, NULL) = job;
@@ -156,9 +156,9 @@ void job_release(Job *job) {
   pthread_mutex_unlock(&queue->lock);
 }
 
-Job *queue_next(Queue *queue) {
+Job *queue_next(Queue *queue, bool wait) {
   pthread_mutex_lock(&queue->lock);
-  while (!queue->first && !queue->is_closed) pthread_cond_wait(&queue->added, &queue->lock);
+  while (wait && !queue->first && !queue->is_closed) pthread_cond_wait(&queue->added, &queue->lock);
   Job *job = queue->first;
   if (job) {
     queue->first = job->next;

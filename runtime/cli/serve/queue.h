@@ -16,7 +16,7 @@ typedef struct {
   double arrival;
 } Request;
 
-// `limit` jobs may wait beside the one that runs.
+// It holds `limit` jobs, running or waiting.
 Queue *queue_create(size_t limit);
 void queue_free(Queue *queue);
 
@@ -50,8 +50,8 @@ void job_release(Job *job);
 
 // For the model's thread
 
-// Waits for the next job; NULL once the queue is closed and empty.
-Job *queue_next(Queue *queue);
+// The next job, or NULL. With `wait`, that is only once the queue is closed and empty.
+Job *queue_next(Queue *queue, bool wait);
 
 const Request *job_request(const Job *job);
 bool job_is_cancelled(Job *job);

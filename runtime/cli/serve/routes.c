@@ -43,9 +43,6 @@ static Answer get_model(Server *server, const char *path) {
   return answer_error(404, "model_not_found", "the model is \"%s\", not \"%s\"", server->name, name);
 }
 
-static Answer post_chat(Server *server, Job *job) { return complete(server, job, false); }
-static Answer post_text(Server *server, Job *job) { return complete(server, job, true); }
-
 static bool is_wanted(void *job, uint32_t tokens_done, uint32_t tokens_total) {
   (void)tokens_done;
   (void)tokens_total;
@@ -64,8 +61,8 @@ static Answer post_decide(Server *server, Job *job) {
 }
 
 static const Route ROUTES[] = {
-    {"/v1/chat/completions", .work = post_chat},
-    {"/v1/completions", .work = post_text},
+    {"/v1/chat/completions", .generation = &CHAT_COMPLETION},
+    {"/v1/completions", .generation = &TEXT_COMPLETION},
     {"/v1/decide", .work = post_decide},
     {"/v1/models", .answer = get_models},
     {MODEL_PATH, .answer = get_model},

@@ -13,7 +13,13 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_QUEUE = 512, SPARE_CONNECTIONS = 192, MAX_IDLE_SECONDS = 86400, FAREWELL_SECONDS = 2 };
+enum {
+  MAX_QUEUE = 512,
+  MAX_SLOTS = 256,
+  SPARE_CONNECTIONS = 192,
+  MAX_IDLE_SECONDS = 86400,
+  FAREWELL_SECONDS = 2
+};
 
 typedef struct {
   int socket;
@@ -96,10 +102,17 @@ static void serve_site(const Server *server, const char *pack_path, const Listen
   site_close(&site);
 }
 
-static void serve_api(Server *server, const ModelFlags *model, size_t queue_limit, const Listener *listener) {
-  server->session = open_session(server->pack, model);
-  server->context = ingot_session_describe(server->session)->context;
-  server->queue = queue_create(queue_limit);
+static void serve_api(Server *server, const ModelFlags *flags, uint32_t slots, size_t queue_limit,
+                      const Listener *listener) {
+  ingot_model *model = open_model(server->pack, flags);
+  ingot_error error;
+  check(ingot_batch_create(model, &(ingot_batch_options){sizeof(ingot_batch_options), .sessions = slots},
+                           &server->batch, &error),
+        &error);
+  while (ingot_batch_session(server->batch, server->slots)) server->slots++;
+  server->context = ingot_model_describe(model)->context;
+  server->connection_limit += server->slots;
+  server->queue = queue_create(server->slots + queue_limit);
   catch_signals();
   pthread_t worker;
   if (pthread_create(&worker, NULL, run_worker, server) != 0) die(EXIT_FAILURE, "cannot start a thread");
@@ -110,7 +123,8 @@ static void serve_api(Server *server, const ModelFlags *model, size_t queue_limi
   await_farewells(server->queue);
   http_stop(daemon);
   queue_free(server->queue);
-  close_session(server->session);
+  ingot_batch_free(server->batch);
+  ingot_model_free(model);
 }
 
 static unsigned in_range(const char *flag, Count count, unsigned least, unsigned most) {
@@ -129,13 +143,13 @@ static void check_access_flags(const Server *server) {
   }
 }
 
-static void check_web_flags(const Server *server, const ModelFlags *model, Count queue) {
+static void check_web_flags(const Server *server, const ModelFlags *model, bool has_limits) {
   if (server->api_key) die(EXIT_USAGE, "--web cannot require a key; leave out --api-key and INGOT_API_KEY");
-  if (model->device || model->variant || model->context.is_set || server->name || queue.is_set ||
+  if (model->device || model->variant || model->context.is_set || server->name || has_limits ||
       strcmp(model->speculate, "auto") != 0)
     die(EXIT_USAGE,
-        "with --web the browser runs the model, so --device, --variant, --context, --speculate, --name "
-        "and --queue do not apply; the page takes ?variant=, ?context= and ?speculate=");
+        "with --web the browser runs the model, so --device, --variant, --context, --speculate, --name, "
+        "--slots and --queue do not apply; the page takes ?variant=, ?context= and ?speculate=");
 }
 
 static const char *default_name(const ingot_pack *pack, const char *path) {
@@ -147,7 +161,7 @@ int command_serve(int argc, char **argv) {
   Server server = {.api_key = getenv("INGOT_API_KEY"), .started = time(NULL)};
   ModelFlags model = {.speculate = "auto"};
   const char *host = "127.0.0.1";
-  Count port = {.value = 8080}, queue = {.value = 64}, idle = {.value = 60};
+  Count port = {.value = 8080}, slots = {0}, queue = {.value = 64}, idle = {.value = 60};
   bool is_web = false;
   const Option options[] = {
       {"web", OPTION_FLAG, &is_web, NULL,
@@ -159,6 +173,7 @@ int command_serve(int argc, char **argv) {
        "let pages of this origin call, or * for all; repeat it"},
       {"allow-host", OPTION_TEXTS, &server.hosts, "NAME", "accept this name in Host headers; repeat it"},
       {"name", OPTION_TEXT, &server.name, "NAME", "the model's name in responses; by default the pack's"},
+      {"slots", OPTION_COUNT, &slots, "N", "how many requests run at once; by default as the memory allows"},
       {"queue", OPTION_COUNT, &queue, "N", "how many requests may wait; by default 64"},
       {"idle-timeout", OPTION_COUNT, &idle, "SECONDS", "drop a client that stalls this long; by default 60"},
       SPECULATE_OPTION(model),
@@ -167,7 +182,8 @@ int command_serve(int argc, char **argv) {
   };
   const char *path = parse_with_operand(argc, argv, "a pack", options);
   check_access_flags(&server);
-  if (is_web) check_web_flags(&server, &model, queue);
+  if (is_web) check_web_flags(&server, &model, queue.is_set || slots.is_set);
+  if (slots.is_set) in_range("slots", slots, 1, MAX_SLOTS);
   server.connection_limit = in_range("queue", queue, 0, MAX_QUEUE) + SPARE_CONNECTIONS;
   server.idle_seconds = in_range("idle-timeout", idle, 1, MAX_IDLE_SECONDS);
   server.verbose = model.verbose;
@@ -186,7 +202,7 @@ int command_serve(int argc, char **argv) {
   if (is_web)
     serve_site(&server, find_pack(path), &listener);
   else
-    serve_api(&server, &model, queue.value, &listener);
+    serve_api(&server, &model, (uint32_t)slots.value, queue.value, &listener);
 
   ingot_pack_close(pack);
   free((void *)server.origins.items);

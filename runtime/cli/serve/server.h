@@ -20,7 +20,9 @@ typedef struct {
 
   Queue *queue;
   const ingot_pack *pack;
-  ingot_session *session; // the worker's
+  ingot_batch *batch;
+  size_t slots;
+  ingot_session *session; // the one that a route's `work` may use
   uint32_t context;
   atomic_bool is_broken;
   ingot_error breakage; // written once, before `is_broken`
@@ -28,11 +30,27 @@ typedef struct {
 
 // Routes
 
-// A route has `answer`, for a GET on the connection's thread, or `work`, for a POST on the worker.
+// A session, and the job that it is running, if any.
+typedef struct {
+  ingot_session *session;
+  Job *job;
+  void *state; // the route's own
+} Task;
+
+// Work that takes turns with other jobs. An answer with a status ends it.
+typedef struct {
+  Answer (*begin)(Server *server, Task *task);
+  bool (*advance)(Task *task, Answer *answer); // false if it has to wait for the GPU
+  void (*end)(Task *task);                     // frees the state, if there is one
+} Generation;
+
+// A route has `answer`, for a GET on the connection's thread. Or it is a POST on the worker, with a
+// `generation`, or with `work` that holds up the other jobs.
 typedef struct Route {
   const char *path; // ending in a slash, it matches every path that starts with it
   Answer (*answer)(Server *server, const char *path);
   Answer (*work)(Server *server, Job *job);
+  const Generation *generation;
   bool needs_no_key;
 } Route;
 

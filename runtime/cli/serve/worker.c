@@ -1,4 +1,4 @@
-// The thread that has the model, and runs one job at a time.
+// The thread that has the model. It runs a job on each session of the batch, and takes turns between them.
 #include "runtime/cli/fields.h"
 #include "runtime/cli/serve/server.h"
 
@@ -9,31 +9,28 @@
 #endif
 
 enum { LARGE_JOB = 256 << 10 }; // bytes of request and response
+enum { EVENTS_IN_A_TURN = 16 };
+
+static void note_breakage(Server *server, const ingot_error *error) {
+  if (server->is_broken) return;
+  server->breakage = *error;
+  server->is_broken = true;
+}
 
 // A failure's status does not tell whether the session has outlived it, but a trial does.
-static void check_device(Server *server) {
+static void check_device(Server *server, ingot_session *session) {
   ingot_request trial;
   ingot_request_init(&trial, sizeof trial, server->pack);
   trial.prompt = &(uint32_t){0};
   trial.prompt_count = trial.max_tokens = 1;
-  server->is_broken = ingot_generate(server->session, &trial, NULL, NULL, &server->breakage) != INGOT_OK;
+  ingot_error error;
+  if (ingot_generate(session, &trial, NULL, NULL, &error) != INGOT_OK) note_breakage(server, &error);
 }
 
 // Of the clients of cancelled jobs, only those that read too slowly are there to be told.
 static Answer explain_cancellation(Server *server) {
   Answer answer = check_availability(server);
   return answer.status ? answer : answer_error(408, "cancelled", "the client left, or read too slowly");
-}
-
-static Answer run_job(Server *server, Job *job) {
-  Answer answer = check_availability(server);
-  if (answer.status) return answer;
-  answer = job_request(job)->route->work(server, job);
-  if (answer.status >= 500) check_device(server);
-  if (!job_is_cancelled(job)) return answer;
-  json_decref(answer.body);
-  free(answer.text);
-  return explain_cancellation(server);
 }
 
 static void log_job(const Request *request, Answer answer) {
@@ -50,15 +47,79 @@ static void return_memory(void) {
 #endif
 }
 
+// A cancelled reply ends at its next poll, and its slot keeps what it has read.
+static void end_reply(ingot_session *session) {
+  const ingot_event *event;
+  ingot_session_cancel(session);
+  ingot_session_poll(session, false, &event, NULL);
+}
+
+static void finish_task(Server *server, Task *task, Answer answer) {
+  Job *job = task->job;
+  end_reply(task->session);
+  if (task->state) job_request(job)->route->generation->end(task);
+  *task = (Task){task->session};
+  if (answer.status >= 500 && !server->is_broken && !job_is_cancelled(job))
+    check_device(server, task->session);
+  if (job_is_cancelled(job)) {
+    json_decref(answer.body);
+    free(answer.text);
+    answer = explain_cancellation(server);
+  }
+  if (server->verbose || answer.status >= 500) log_job(job_request(job), answer);
+  char *text = answer.body ? to_text(answer.body) : answer.text;
+  bool was_large = job_request(job)->body_size + strlen(text) > LARGE_JOB;
+  job_finish(job, answer.status, text);
+  if (was_large) return_memory();
+}
+
+static void start_task(Server *server, Task *task, Job *job) {
+  const Route *route = job_request(job)->route;
+  task->job = job;
+  server->session = task->session;
+  Answer answer = check_availability(server);
+  if (!answer.status)
+    answer = route->work ? route->work(server, job) : route->generation->begin(server, task);
+  if (answer.status) finish_task(server, task, answer);
+}
+
+// Returns whether it has to wait for the GPU.
+static bool take_turn(Server *server, Task *task) {
+  if (server->is_broken || job_is_cancelled(task->job))
+    finish_task(server, task, explain_cancellation(server));
+  for (int events = 0; task->job && events < EVENTS_IN_A_TURN; events++) {
+    Answer answer = {0};
+    if (!job_request(task->job)->route->generation->advance(task, &answer)) return true;
+    if (answer.status) finish_task(server, task, answer);
+  }
+  return false;
+}
+
+// Returns false once the queue is closed and there is nothing left to do.
+static bool admit_jobs(Server *server, Task *tasks) {
+  size_t running = 0;
+  for (size_t i = 0; i < server->slots; i++) running += tasks[i].job != NULL;
+  for (Task *task = tasks; task < tasks + server->slots; task++) {
+    if (task->job) continue;
+    Job *job = queue_next(server->queue, !running);
+    if (!job) return running;
+    start_task(server, task, job);
+    running += task->job != NULL;
+  }
+  return true;
+}
+
 void *run_worker(void *user) {
   Server *server = user;
-  for (Job *job; (job = queue_next(server->queue));) {
-    Answer answer = run_job(server, job);
-    if (server->verbose || answer.status >= 500) log_job(job_request(job), answer);
-    char *text = answer.body ? to_text(answer.body) : answer.text;
-    bool was_large = job_request(job)->body_size + strlen(text) > LARGE_JOB;
-    job_finish(job, answer.status, text);
-    if (was_large) return_memory();
+  Task *tasks = resize(NULL, server->slots, sizeof *tasks);
+  for (size_t i = 0; i < server->slots; i++) tasks[i] = (Task){ingot_batch_session(server->batch, i)};
+  while (admit_jobs(server, tasks)) {
+    bool all_wait = true;
+    for (Task *task = tasks; task < tasks + server->slots; task++)
+      if (task->job) all_wait &= take_turn(server, task);
+    ingot_error error;
+    if (ingot_batch_step(server->batch, all_wait, &error) != INGOT_OK) note_breakage(server, &error);
   }
+  free(tasks);
   return NULL;
 }

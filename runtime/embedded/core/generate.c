@@ -127,16 +127,17 @@ ingot_status ingot_session_start(ingot_session *session, const ingot_request *re
   TRY(ingot_adopt(&own, sizeof own, request, error));
   TRY(ingot_session_check_tokens(session, own.prompt, own.prompt_count, error));
   TRY(check_lists(&own, session->pack->info.vocabulary_size, error));
-  TRY(ingot_sampler_configure(&session->sampler, &own, error));
-  TRY(set_stops(session, &own, error));
-  TRY(ingot_speculation_configure(session, &own, error));
 
   // Sampling needs the last token's logits, so that one is read again even if it is cached.
   uint32_t count = (uint32_t)own.prompt_count, scored = (uint32_t)smaller(own.prompt_logprobs, count - 1);
   if (scored && !session->model->info.score_rows)
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "variant %s cannot score", session->variant->info.name);
-  ingot_session_set_tokens(session, own.prompt, count, own.max_tokens || scored ? count - 1 - scored : count,
-                           own.cache_scope);
+  Prefix prefix = {own.prompt, own.max_tokens || scored ? count - 1 - scored : count, own.cache_scope};
+  if (session->batch) TRY(session->choose_slot(session, &prefix, count, error));
+  TRY(ingot_sampler_configure(&session->sampler, &own, error));
+  TRY(set_stops(session, &own, error));
+  TRY(ingot_speculation_configure(session, &own, error));
+  ingot_session_set_tokens(session, own.prompt, count, prefix.reusable, prefix.scope);
   Reply *reply = &session->reply;
   reply->next_scored = count - scored;
   reply->scored_to = 0;

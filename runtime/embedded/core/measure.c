@@ -3,13 +3,6 @@
 
 #include <math.h>
 
-static ingot_status wait_until_queued(ingot_session *session, uint32_t most, ingot_error *error) {
-  bool finished;
-  Run run;
-  while (session->queued > most) TRY(ingot_session_collect(session, true, &finished, &run, error));
-  return INGOT_OK;
-}
-
 static ingot_status copy_logits(ingot_session *session, float *logits, size_t count, ingot_error *error) {
   memcpy(logits, ingot_runner_logits(session->runner), count * sizeof *logits);
   for (size_t i = 0; i < count; i++) {
@@ -31,24 +24,25 @@ ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens,
     return ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "variant %s cannot score", session->variant->info.name);
   uint32_t first = (uint32_t)(count - rows);
   ingot_session_end_reply(session);
+  if (session->batch) TRY(session->choose_slot(session, &(Prefix){tokens, first}, (uint32_t)count, error));
   ingot_session_set_tokens(session, tokens, (uint32_t)count, first, 0);
 
   size_t vocabulary = session->pack->info.vocabulary_size;
   while (session->cached < count) {
     uint32_t start = session->cached;
     uint32_t fed;
-    TRY(wait_until_queued(session, ingot_pacer_is_timing(&session->pacer) ? 0 : RUNNER_QUEUE_LIMIT - 1,
-                          error));
+    TRY(ingot_session_drain(session, ingot_pacer_is_timing(&session->pacer) ? 0 : RUNNER_QUEUE_LIMIT - 1,
+                            error));
     if (start < first) {
       TRY(ingot_session_feed(session, PACK_ROLE_PREFILL, first, false, &fed, error));
       continue;
     }
     TRY(ingot_session_feed(session, PACK_ROLE_SCORE, (uint32_t)count, logits != NULL, &fed, error));
     if (!logits) continue;
-    TRY(wait_until_queued(session, 0, error));
+    TRY(ingot_session_drain(session, 0, error));
     TRY(copy_logits(session, logits + (start - first) * vocabulary, fed * vocabulary, error));
   }
-  return wait_until_queued(session, 0, error);
+  return ingot_session_drain(session, 0, error);
 }
 
 static ingot_status time_program(ingot_session *session, uint32_t index, uint32_t position, double *seconds,
@@ -56,7 +50,7 @@ static ingot_status time_program(ingot_session *session, uint32_t index, uint32_
   uint32_t rows = smaller(session->model->programs[index].rows, session->info.context - position);
   if (session->variant->programs[index].role == PACK_ROLE_DRAFT) rows = 1;
   ingot_session_reset(session);
-  TRY(wait_until_queued(session, 0, error));
+  TRY(ingot_session_drain(session, 0, error));
   for (uint32_t i = position; i < position + rows; i++)
     session->tokens[i] = (uint32_t)(i * UINT64_C(7919) % session->pack->info.vocabulary_size);
   session->cached = position;
@@ -67,7 +61,7 @@ static ingot_status time_program(ingot_session *session, uint32_t index, uint32_
   session->needs_zeroing |= !session->model->can_rewind;
   Job job = {{index, rows, position}, .is_sliced = true, .profile = seconds};
   TRY(ingot_session_run_job(session, (Run){RUN_ABANDONED, index}, job, 0, error));
-  return wait_until_queued(session, 0, error);
+  return ingot_session_drain(session, 0, error);
 }
 
 ingot_status ingot_session_profile(ingot_session *session, size_t program, uint32_t position,

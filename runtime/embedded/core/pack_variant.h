@@ -73,6 +73,7 @@ typedef enum {
   PACK_BUFFER_WORK = 2,    // a session's control fields and activations
   PACK_BUFFER_STATE = 3,   // a session's memory of past positions
   PACK_BUFFER_REPORT = 4,  // a session's results, which the host reads after each round
+  PACK_BUFFER_BATCH = 5,   // the row table and activations of the batch programs
 } PackBufferKind;
 
 enum {
@@ -123,6 +124,7 @@ typedef enum {
   PACK_FIELD_DRAFT_BANNED = 21, // u32[rows - 1][ceil(vocabulary / 32)]
   PACK_FIELD_DRAFTS =
       22, // PackDrafts[report_slots], in REPORT's buffer: round r's are in slot r % report_slots
+  PACK_FIELD_BATCH = 23, // u32[1 + rows], in the batch buffer: a count of live rows, and each one's slot
 } PackFieldId;
 
 // Set in the count of a token that the prompt has. It brings on the repetition penalty, and not the others.
@@ -216,7 +218,13 @@ typedef enum {
   // FAULT is set.
   PACK_ROLE_DRAFT = 9,
   PACK_ROLE_PEAK = 10, // only moves its steps' bytes or computes their flops, as fast as the device can
+  // A decode round for each of several sessions, with the effects that its own would have had. Each buffer
+  // that a session has is bound as all the sessions' end to end, in slots that are rounded up to
+  // PACK_SLOT_ALIGNMENT.
+  PACK_ROLE_BATCH = 11,
 } PackRole;
+
+enum { PACK_SLOT_ALIGNMENT = 256 };
 
 // Among a role's programs, the runtime takes the first that has enough rows, allows POSITION and has not
 // timed out. They are listed by rising `rows`, and then in order of preference.

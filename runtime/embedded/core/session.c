@@ -44,21 +44,32 @@ static ingot_status init_session(ingot_session *session, const ingot_session_opt
   session->pacer.has_watchdog = !is_on_cpu(session);
   if (!session->tokens || !session->timed_out || !session->reply.unseen || !session->probes || !timings)
     return out_of_memory(error);
-  TRY(ingot_sampler_init(&session->sampler, pack, error));
-  TRY(ingot_runner_create(session->model->device, context, &session->runner, error));
-  session->pacer.runner = session->runner;
-  return INGOT_OK;
+  return ingot_sampler_init(&session->sampler, pack, error);
+}
+
+ingot_status ingot_session_begin(const ingot_model *model, const ingot_session_options *options,
+                                 ingot_session **session, ingot_error *error) {
+  ingot_session *made = ingot_allocate(&model->info.pack->info.allocator, 1, sizeof *made);
+  *session = NULL;
+  if (!made) return out_of_memory(error);
+  made->model = model;
+  made->pack = model->info.pack;
+  made->variant = model->variant;
+  ingot_status status = init_session(made, options, error);
+  if (status == INGOT_OK)
+    *session = made;
+  else
+    ingot_session_free(made);
+  return status;
 }
 
 ingot_status ingot_session_create(ingot_model *model, const ingot_session_options *options,
                                   ingot_session **session, ingot_error *error) {
   if (!model || !session) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "an argument is NULL");
-  *session = ingot_allocate(&model->info.pack->info.allocator, 1, sizeof **session);
-  if (!*session) return out_of_memory(error);
-  (*session)->model = model;
-  (*session)->pack = model->info.pack;
-  (*session)->variant = model->variant;
-  ingot_status status = init_session(*session, options, error);
+  TRY(ingot_session_begin(model, options, session, error));
+  ingot_status status =
+      ingot_runner_create(model->device, (*session)->info.context, &(*session)->runner, error);
+  (*session)->pacer.runner = (*session)->runner;
   if (status != INGOT_OK) {
     ingot_session_free(*session);
     *session = NULL;
@@ -67,7 +78,7 @@ ingot_status ingot_session_create(ingot_model *model, const ingot_session_option
 }
 
 void ingot_session_free(ingot_session *session) {
-  if (!session) return;
+  if (!session || session->batch) return;
   const ingot_allocator *allocator = &session->pack->info.allocator;
   if (session->runner) ingot_runner_free(session->runner);
   ingot_sampler_free(&session->sampler);
@@ -160,7 +171,7 @@ void ingot_session_write(ingot_session *session, PackFieldId field, uint32_t val
   ingot_runner_write(session->runner, &session->variant->fields[field], &value, sizeof value);
 }
 
-static void zero_buffers(ingot_session *session) {
+void ingot_session_zero_buffers(ingot_session *session) {
   const Variant *variant = session->variant;
   for (uint32_t i = 0; i < variant->buffer_count; i++)
     if (buffer_is_per_session(&variant->buffers[i]))
@@ -171,7 +182,7 @@ static void zero_buffers(ingot_session *session) {
 }
 
 void ingot_session_write_input(ingot_session *session, uint32_t rows) {
-  if (session->needs_zeroing) zero_buffers(session);
+  if (session->needs_zeroing) ingot_session_zero_buffers(session);
   ingot_session_write(session, PACK_FIELD_POSITION, session->cached);
   ingot_session_write(session, PACK_FIELD_ROWS, rows);
   ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK); // an abandoned round may have failed
@@ -221,6 +232,13 @@ ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *fini
   if (session->device_failure || !*finished) return session->device_failure;
   *run = session->queue[0];
   memmove(session->queue, session->queue + 1, --session->queued * sizeof *run);
+  return INGOT_OK;
+}
+
+ingot_status ingot_session_drain(ingot_session *session, uint32_t most, ingot_error *error) {
+  bool finished;
+  Run run;
+  while (session->queued > most) TRY(ingot_session_collect(session, true, &finished, &run, error));
   return INGOT_OK;
 }
 

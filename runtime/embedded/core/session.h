@@ -51,12 +51,29 @@ typedef struct {
   ingot_event event;
 } Reply;
 
+// The start of a prompt that may come from a cache.
+typedef struct {
+  const uint32_t *tokens;
+  uint32_t reusable;
+  uint64_t scope;
+} Prefix;
+
+typedef ingot_status SlotChooser(ingot_session *session, const Prefix *prefix, uint32_t count,
+                                 ingot_error *error);
+
 struct ingot_session {
   ingot_session_info info;
   const ingot_model *model;
   const ingot_pack *pack;
   const Variant *variant;
+  ingot_batch *batch;       // or NULL
+  SlotChooser *choose_slot; // the batch's
+
+  // From here up to `reply` is the session's slot, which it may swap for another of its batch.
   Runner *runner;
+  uint32_t pool_index, prompt_count; // the second of the slot's last prompt
+  uint64_t last_use;
+  bool shares_steps; // with others that are decoding
 
   // The state holds, or will when the queue is done, the first `cached` of these; the rest are still to come.
   uint32_t *tokens;
@@ -74,11 +91,16 @@ struct ingot_session {
   Probes *probes; // for each program, since the tokens were set or it last took a whole chunk
 
   Sampler sampler;
-  Reply reply;
   Speculation speculation;
+
+  Reply reply;
   size_t longest_token;
   atomic_bool cancelled;
 };
+
+// Makes a session that has no runner yet.
+ingot_status ingot_session_begin(const ingot_model *model, const ingot_session_options *options,
+                                 ingot_session **session, ingot_error *error);
 
 // Forgets the tokens that were drawn past those delivered, and leaves the runs under way to finish unread.
 void ingot_session_abandon_runs(ingot_session *session);
@@ -102,6 +124,8 @@ ingot_status ingot_session_find_program(const ingot_session *session, PackRole r
 
 void ingot_session_write(ingot_session *session, PackFieldId field, uint32_t value);
 
+void ingot_session_zero_buffers(ingot_session *session);
+
 // Makes the `rows` tokens that follow the cached ones the next program's input. It comes before other writes.
 void ingot_session_write_input(ingot_session *session, uint32_t rows);
 
@@ -123,6 +147,9 @@ ingot_status ingot_session_run_job(ingot_session *session, Run run, Job job, uin
 // Takes the oldest run off the queue into `run`, if it has finished.
 ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *finished, Run *run,
                                    ingot_error *error);
+
+// Waits until at most so many runs are queued.
+ingot_status ingot_session_drain(ingot_session *session, uint32_t most, ingot_error *error);
 
 // For what only the device's own timestamps can serve.
 ingot_status ingot_session_need_timestamps(const ingot_session *session, ingot_error *error);

@@ -98,7 +98,7 @@ static bool find(const ingot_session *session, PackRole role, uint32_t *program)
 bool ingot_speculation_pays(const ingot_session *session) {
   const Speculation *speculation = &session->speculation;
   uint32_t program;
-  if (speculation->mode == INGOT_SPECULATE_OFF ||
+  if (speculation->mode == INGOT_SPECULATE_OFF || session->shares_steps ||
       (session->sampler.is_masked && !speculation->mask_takes_drafts) ||
       !find(session, verify_role(session), &program))
     return false;

@@ -62,12 +62,13 @@ static bool check_buffers(Variant *variant, PackBuffer *buffers, const ingot_pac
   for (uint32_t i = 0; i < variant->buffer_count; i++) {
     PackBuffer *buffer = &buffers[i];
     if (buffer->flags & PACK_BUFFER_DRAFTER && !variant->has_drafter) buffer->kind = 0;
-    if (buffer->kind != PACK_BUFFER_WEIGHTS && !buffer_is_per_session(buffer)) continue;
+    if (buffer->kind < PACK_BUFFER_WEIGHTS || buffer->kind > PACK_BUFFER_BATCH) continue;
     if (buffer->size > BUFFER_SIZE_LIMIT || buffer_size(buffer, pack->info.context) > BUFFER_SIZE_LIMIT)
       return false;
     if (buffer_size(buffer, 1) == 0) return false;
-    if (buffer_is_per_session(buffer)) {
+    if (buffer->kind != PACK_BUFFER_WEIGHTS) {
       if (buffer->size % 4 || buffer->bytes_per_position % 4) return false;
+      if (buffer->kind == PACK_BUFFER_BATCH) continue;
       variant->info.session_bytes += buffer->size;
       variant->info.bytes_per_position += buffer->bytes_per_position;
       continue;
@@ -80,11 +81,12 @@ static bool check_buffers(Variant *variant, PackBuffer *buffers, const ingot_pac
   return true;
 }
 
-// The most rows of any program, or of those with `role` if it is not 0.
+// The most rows of any program of a session, or of those with `role` if it is not 0.
 static uint64_t most_rows(const Variant *variant, uint32_t role) {
   uint32_t rows = 1;
   for (uint32_t i = 0; i < variant->program_count; i++)
-    if (!role || variant->programs[i].role == role) rows = larger(rows, variant->programs[i].rows);
+    if (role ? variant->programs[i].role == role : variant->programs[i].role != PACK_ROLE_BATCH)
+      rows = larger(rows, variant->programs[i].rows);
   return rows;
 }
 
@@ -123,6 +125,15 @@ static bool check_fields(Variant *variant, const PackField *fields, uint32_t cou
   return variant->report_slots && variant->fields[PACK_FIELD_REPORT].size / variant->report_slots % 4 == 0;
 }
 
+static bool check_batch_field(const Variant *variant) {
+  const PackField *field = &variant->fields[PACK_FIELD_BATCH];
+  return !variant->batch_rows ||
+         (field->buffer < variant->buffer_count &&
+          variant->buffers[field->buffer].kind == PACK_BUFFER_BATCH && field->offset % 4 == 0 &&
+          range_fits(field->offset, 4 * (variant->batch_rows + UINT64_C(1)),
+                     variant->buffers[field->buffer].size));
+}
+
 static bool check_kernels(Variant *variant) {
   for (uint32_t i = 0; i < variant->kernel_count; i++) {
     const PackKernel *kernel = &variant->kernels[i];
@@ -139,7 +150,10 @@ static bool check_binding(const Variant *variant, const PackBinding *binding, ui
                           uint32_t context) {
   if (binding->buffer >= variant->buffer_count) return false;
   const PackBuffer *buffer = &variant->buffers[binding->buffer];
-  if (buffer->kind == PACK_BUFFER_WEIGHTS ? binding->writable : !buffer_is_per_session(buffer)) return false;
+  bool is_batchs_own = role == PACK_ROLE_BATCH && buffer->kind == PACK_BUFFER_BATCH;
+  if (buffer->kind == PACK_BUFFER_WEIGHTS ? binding->writable
+                                          : !buffer_is_per_session(buffer) && !is_batchs_own)
+    return false;
   if (role == PACK_ROLE_SELF_TEST && buffer->kind != PACK_BUFFER_WORK && buffer->kind != PACK_BUFFER_REPORT)
     return false;
   return range_fits(binding->offset, larger(binding->size, 1), buffer_size(buffer, context));
@@ -167,11 +181,14 @@ static bool check_program(const Variant *variant, const PackProgram *program, ui
 static bool check_programs(Variant *variant, PackProgram *programs, uint32_t count, uint32_t context) {
   uint32_t roles = 0, last_role = variant->has_drafter ? PACK_ROLE_DRAFT : PACK_ROLE_VERIFY;
   for (uint32_t i = 0; i < count; i++) {
-    if (programs[i].role == 0 || (programs[i].role > last_role && programs[i].role != PACK_ROLE_PEAK))
+    if (programs[i].role == 0 || (programs[i].role > last_role && programs[i].role != PACK_ROLE_PEAK &&
+                                  programs[i].role != PACK_ROLE_BATCH))
       continue;
     if (!check_program(variant, &programs[i], context)) return false;
     if (programs[i].role == PACK_ROLE_VERIFY || programs[i].role == PACK_ROLE_DRAFTER_VERIFY)
       variant->verify_rows = larger(variant->verify_rows, programs[i].rows);
+    if (programs[i].role == PACK_ROLE_BATCH)
+      variant->batch_rows = larger(variant->batch_rows, programs[i].rows);
     roles |= 1U << programs[i].role;
     programs[variant->program_count++] = programs[i];
   }
@@ -203,7 +220,8 @@ static const char *check_tables(Variant *variant, const ingot_pack *pack, const 
                       pack->info.context))
     return "programs";
   if (!check_fields(variant, variant->copies[PACK_TABLE_FIELDS], tables[PACK_TABLE_FIELDS].count,
-                    pack->info.vocabulary_size))
+                    pack->info.vocabulary_size) ||
+      !check_batch_field(variant))
     return "fields";
   return check_self_tests(variant) ? NULL : "self-test";
 }

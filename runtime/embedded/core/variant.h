@@ -4,7 +4,7 @@
 #include "runtime/embedded/core/pack_variant.h"
 #include "runtime/embedded/core/support.h"
 
-enum { FIELD_COUNT = PACK_FIELD_DRAFTS + 1, BINDING_LIMIT = 32 };
+enum { FIELD_COUNT = PACK_FIELD_BATCH + 1, BINDING_LIMIT = 32 };
 
 typedef struct Variant {
   ingot_variant_info info;
@@ -14,6 +14,7 @@ typedef struct Variant {
   uint32_t report_slots;
   uint32_t most_bindings; // of any kernel
   uint32_t verify_rows;   // the most of a program that checks drafts; 0 if there is none
+  uint32_t batch_rows;    // likewise, of a batch program
   PackField fields[FIELD_COUNT];
 
   const char *bytes;
@@ -44,6 +45,10 @@ static inline bool buffer_is_per_session(const PackBuffer *buffer) {
 
 static inline uint64_t buffer_size(const PackBuffer *buffer, uint32_t context) {
   return buffer->size + (uint64_t)buffer->bytes_per_position * context;
+}
+
+static inline uint64_t slot_size(const PackBuffer *buffer, uint32_t context) {
+  return (buffer_size(buffer, context) + PACK_SLOT_ALIGNMENT - 1) / PACK_SLOT_ALIGNMENT * PACK_SLOT_ALIGNMENT;
 }
 
 static inline uint64_t variant_session_cost(const Variant *variant, uint32_t context) {

@@ -11,6 +11,7 @@ typedef struct {
   VkDeviceMemory memory;
   void *mapped; // unless it is MEMORY_DEVICE
   uint64_t size;
+  uint64_t offset;         // in `handle`, if it is a slot of a pool's buffer, and so has no `memory`
   VkDeviceAddress address; // if the variant uses addresses
 } Buffer;
 
@@ -130,3 +131,6 @@ void ingot_vk_save_pipeline_cache(const Device *device, const PipelineCache *cac
 
 // Creates the pipelines, and meanwhile runs the self-test and then uploads the weights.
 ingot_status ingot_vk_prepare_variant(Device *device, const ingot_model_options *options, ingot_error *error);
+
+// Creates those of the batch programs, which most apps never need.
+ingot_status ingot_vk_prepare_batches(Device *device, ingot_error *error);

@@ -92,7 +92,7 @@ static void list_kernels(Compilation *compilation, bool *is_listed, bool of_self
   const Variant *variant = compilation->device->variant;
   for (uint32_t p = 0; p < variant->program_count; p++) {
     const PackProgram *program = &variant->programs[p];
-    if ((program->role == PACK_ROLE_SELF_TEST) != of_self_tests) continue;
+    if ((program->role == PACK_ROLE_SELF_TEST) != of_self_tests || program->role == PACK_ROLE_BATCH) continue;
     for (uint32_t i = 0; i < program->step_count; i++) {
       uint32_t kernel = variant->steps[program->first_step + i].kernel;
       if (!is_listed[kernel]) compilation->order[compilation->count++] = kernel;
@@ -178,4 +178,19 @@ ingot_status ingot_vk_prepare_variant(Device *device, const ingot_model_options 
   ingot_release(allocator, is_listed);
   ingot_release(allocator, compilation.order);
   return status;
+}
+
+ingot_status ingot_vk_prepare_batches(Device *device, ingot_error *error) {
+  const Variant *variant = device->variant;
+  VkResult result = VK_SUCCESS;
+  lock_acquire(&device->queue_lock); // two threads may be making batches
+  for (const PackProgram *program = variant->programs; program < variant->programs + variant->program_count;
+       program++) {
+    for (uint32_t i = 0; program->role == PACK_ROLE_BATCH && i < program->step_count && !result; i++) {
+      uint32_t kernel = variant->steps[program->first_step + i].kernel;
+      if (!device->pipelines[kernel]) result = create_pipeline(device, VK_NULL_HANDLE, kernel);
+    }
+  }
+  lock_release(&device->queue_lock);
+  return ingot_vk_check(result, "compile the batch kernels", error);
 }

@@ -2,15 +2,30 @@
 #include "runtime/embedded/vulkan/runner.h"
 
 static bool has_program(const Runner *runner, const PackProgram *program) {
-  return (program->role == PACK_ROLE_SELF_TEST) == runner->is_self_test;
+  if (runner->only_role) return program->role == runner->only_role;
+  return program->role != PACK_ROLE_SELF_TEST && program->role != PACK_ROLE_BATCH;
+}
+
+static Buffer slot_of(const Buffer *pooled, uint64_t offset, uint64_t size) {
+  return (Buffer){pooled->handle, .mapped = pooled->mapped ? (char *)pooled->mapped + offset : NULL,
+                  .size = size, .offset = offset, .address = pooled->address + offset};
 }
 
 static ingot_status create_buffer(Runner *runner, uint32_t index, uint32_t context, ingot_error *error) {
   const PackBuffer *buffer = &runner->device->variant->buffers[index];
-  if (!buffer_is_per_session(buffer) || runner->buffers[index].handle) return INGOT_OK;
-  MemoryKind kind = buffer->kind == PACK_BUFFER_REPORT ? MEMORY_HOST : MEMORY_DEVICE;
-  return ingot_vk_create_buffer(runner->device, buffer_size(buffer, context), kind, &runner->buffers[index],
-                                error);
+  Buffer *own = &runner->buffers[index];
+  bool is_wanted =
+      buffer_is_per_session(buffer) || (buffer->kind == PACK_BUFFER_BATCH && runner->pooled_slots);
+  if (!is_wanted || own->handle) return INGOT_OK;
+  uint64_t size = buffer_size(buffer, context);
+  if (runner->pool) {
+    *own = slot_of(&runner->owner->buffers[index], runner->slot * slot_size(buffer, context), size);
+    return INGOT_OK;
+  }
+  if (runner->pooled_slots && buffer_is_per_session(buffer))
+    size = runner->pooled_slots * slot_size(buffer, context);
+  return ingot_vk_create_buffer(runner->device, size,
+                                buffer->kind == PACK_BUFFER_REPORT ? MEMORY_HOST : MEMORY_DEVICE, own, error);
 }
 
 // Notes, at each first binding, the most bindings that a step uses from there on.
@@ -48,7 +63,8 @@ static ingot_status create_set(Runner *runner, uint32_t first_binding, uint32_t 
     const PackBinding *binding = &device->variant->bindings[first_binding + (i < length ? i : 0)];
     TRY(create_buffer(runner, binding->buffer, context, error));
     const Buffer *buffer = bound_buffer(runner, binding);
-    VkDescriptorBufferInfo range = {buffer->handle, binding->offset, binding_range(binding, buffer->size)};
+    VkDescriptorBufferInfo range = {buffer->handle, buffer->offset + binding->offset,
+                                    binding_range(binding, buffer->size)};
     VkWriteDescriptorSet write = {STYPE(WRITE_DESCRIPTOR_SET),
                                   .dstSet = *set,
                                   .dstBinding = i,
@@ -152,7 +168,7 @@ ingot_status ingot_vk_build_programs(Runner *runner, uint32_t context, ingot_err
 
   // A self-test gets only the report and what it binds.
   for (uint32_t i = 0; i < variant->buffer_count; i++)
-    if (!runner->is_self_test || i == variant->fields[PACK_FIELD_REPORT].buffer)
+    if (runner->only_role != PACK_ROLE_SELF_TEST || i == variant->fields[PACK_FIELD_REPORT].buffer)
       TRY(create_buffer(runner, i, context, error));
   uint8_t *run_lengths = ingot_allocate(allocator, variant->binding_count, sizeof *run_lengths);
   if (!run_lengths) return out_of_memory(error);

@@ -5,7 +5,7 @@
 #define SPIN_SECONDS 0.004
 #define LONGEST_WAIT_NANOSECONDS 50000000
 
-static ingot_status init_runner(Runner *runner, uint32_t context, ingot_error *error) {
+ingot_status ingot_vk_init_runner(Runner *runner, uint32_t context, ingot_error *error) {
   const Device *device = runner->device;
   TRY(ingot_vk_check_sizes(device, context, error));
   TRY(ingot_vk_create_command_pool(device, &runner->command_pool, error));
@@ -22,7 +22,7 @@ ingot_status ingot_runner_create(Device *device, uint32_t context, Runner **runn
   *runner = ingot_allocate(&device->pack->info.allocator, 1, sizeof **runner);
   if (!*runner) return out_of_memory(error);
   (*runner)->device = device;
-  ingot_status status = init_runner(*runner, context, error);
+  ingot_status status = ingot_vk_init_runner(*runner, context, error);
   if (status == INGOT_OK) {
     ingot_log(device->pack, INGOT_LOG_VERBOSE, "made a session of %llu MiB in %.0f ms",
               in_mib(variant_session_cost(device->variant, context)), 1e3 * (ingot_seconds() - start));
@@ -33,7 +33,7 @@ ingot_status ingot_runner_create(Device *device, uint32_t context, Runner **runn
   return status;
 }
 
-static void destroy_runner(Runner *runner) {
+void ingot_vk_destroy_runner(Runner *runner) {
   Device *device = runner->device;
   const ingot_allocator *allocator = &device->pack->info.allocator;
   ingot_vk_wait_idle(device); // after a failure, fences may not cover all that was submitted
@@ -42,7 +42,7 @@ static void destroy_runner(Runner *runner) {
     device->vk->DestroyFence(device->handle, runner->slots[i].fence, NULL);
   device->vk->DestroyCommandPool(device->handle, runner->command_pool, NULL);
   device->vk->DestroyDescriptorPool(device->handle, runner->descriptor_pool, NULL);
-  for (uint32_t i = 0; runner->buffers && i < device->variant->buffer_count; i++)
+  for (uint32_t i = 0; runner->buffers && !runner->pool && i < device->variant->buffer_count; i++)
     ingot_vk_destroy_buffer(device, &runner->buffers[i]);
   ingot_vk_destroy_buffer(device, &runner->logits);
   ingot_release(allocator, (void *)runner->programs);
@@ -51,14 +51,13 @@ static void destroy_runner(Runner *runner) {
 }
 
 void ingot_runner_free(Runner *runner) {
-  destroy_runner(runner);
+  ingot_vk_destroy_runner(runner);
   ingot_release(&runner->device->pack->info.allocator, runner);
 }
 
 static Slot *next_slot(Runner *runner) { return slot_at(runner, runner->queued); }
 
-// Returns NULL if recording has failed; the next run reports that.
-static VkCommandBuffer continue_writes(Runner *runner) {
+VkCommandBuffer ingot_vk_continue_writes(Runner *runner) {
   VkCommandBuffer commands = next_slot(runner)->writes;
   bool is_first = !runner->is_writing;
   if (is_first)
@@ -74,20 +73,24 @@ static VkCommandBuffer continue_writes(Runner *runner) {
 
 void ingot_runner_write(Runner *runner, const PackField *field, const void *data, size_t size) {
   enum { UPDATE_LIMIT = 65536 };
-  VkCommandBuffer commands = continue_writes(runner);
+  VkCommandBuffer commands = ingot_vk_continue_writes(runner);
   for (size_t done = 0; commands && done < size; done += UPDATE_LIMIT)
-    runner->device->vk->CmdUpdateBuffer(commands, runner->buffers[field->buffer].handle, field->offset + done,
+    runner->device->vk->CmdUpdateBuffer(commands, runner->buffers[field->buffer].handle,
+                                        runner->buffers[field->buffer].offset + field->offset + done,
                                         smaller(size - done, UPDATE_LIMIT), (const char *)data + done);
 }
 
 void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_t size) {
-  VkCommandBuffer commands = continue_writes(runner);
-  if (commands) runner->device->vk->CmdFillBuffer(commands, runner->buffers[buffer].handle, offset, size, 0);
+  VkCommandBuffer commands = ingot_vk_continue_writes(runner);
+  if (commands)
+    runner->device->vk->CmdFillBuffer(commands, runner->buffers[buffer].handle,
+                                      runner->buffers[buffer].offset + offset, size, 0);
   runner->has_zeroed = true;
 }
 
 // The barrier here also covers the upload of the weights, since a session's first run always has writes.
-static VkResult end_writes(Runner *runner, Slot *slot) {
+VkResult ingot_vk_end_writes(Runner *runner) {
+  Slot *slot = next_slot(runner);
   slot->has_writes = runner->is_writing;
   if (!runner->is_writing) return VK_SUCCESS;
   runner->is_writing = false;
@@ -106,7 +109,7 @@ static ingot_status record_fetch(Runner *runner, size_t size, ingot_error *error
                      "fetch the logits", error));
   ingot_vk_barrier(device, commands, STAGE_COMPUTE | STAGE_TRANSFER, STAGE_TRANSFER);
   device->vk->CmdCopyBuffer(commands, runner->buffers[field->buffer].handle, runner->logits.handle, 1,
-                            &(VkBufferCopy){field->offset, 0, size});
+                            &(VkBufferCopy){runner->buffers[field->buffer].offset + field->offset, 0, size});
   ingot_vk_barrier(device, commands, STAGE_TRANSFER, STAGE_HOST | STAGE_COMPUTE);
   return ingot_vk_check(device->vk->EndCommandBuffer(commands), "fetch the logits", error);
 }
@@ -114,16 +117,21 @@ static ingot_status record_fetch(Runner *runner, size_t size, ingot_error *error
 ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
   Slot *slot = next_slot(runner);
   if (logits_size) TRY(record_fetch(runner, logits_size, error));
-  TRY(ingot_vk_check(end_writes(runner, slot), "run the model", error));
+  TRY(ingot_vk_check(ingot_vk_end_writes(runner), "run the model", error));
   slot->program = program;
   slot->fetches = logits_size;
   slot->is_sliced = false;
+  slot->step = 0;
   runner->queued++;
   return INGOT_OK;
 }
 
 ingot_status ingot_runner_submit(Runner *runner, uint32_t run, ingot_error *error) {
-  const Slot *slot = slot_at(runner, run);
+  return runner->pool ? ingot_vk_submit_in_pool(runner, slot_at(runner, run), error)
+                      : ingot_vk_submit_whole(runner, slot_at(runner, run), error);
+}
+
+ingot_status ingot_vk_submit_whole(Runner *runner, const Slot *slot, ingot_error *error) {
   VkCommandBuffer batch[3];
   uint32_t size = 0;
   if (slot->has_writes) batch[size++] = slot->writes;
@@ -156,7 +164,9 @@ ingot_status ingot_vk_poll_fence(Runner *runner, VkFence fence, bool wait, bool 
 ingot_status ingot_runner_collect(Runner *runner, bool wait, bool *finished, ingot_error *error) {
   const Slot *slot = slot_at(runner, 0);
   *finished = slot->is_sliced;
-  if (!*finished) TRY(ingot_vk_poll_fence(runner, slot->fence, wait, finished, error));
+  if (!*finished)
+    TRY(runner->pool ? ingot_vk_poll_in_pool(runner, wait, finished, error)
+                     : ingot_vk_poll_fence(runner, slot->fence, wait, finished, error));
   if (!*finished) return INGOT_OK;
   runner->oldest = (runner->oldest + 1) % RUNNER_QUEUE_LIMIT;
   runner->queued--;
@@ -175,7 +185,7 @@ static ingot_status run_self_tests(Runner *runner, uint32_t context, ingot_error
   for (uint32_t p = 0; p < variant->program_count; p++) {
     const PackProgram *program = &variant->programs[p];
     if (program->role != PACK_ROLE_SELF_TEST) continue;
-    if (!runner->command_pool) TRY(init_runner(runner, context, error));
+    if (!runner->command_pool) TRY(ingot_vk_init_runner(runner, context, error));
     for (uint32_t i = 0; i < variant->buffer_count; i++)
       if (runner->buffers[i].handle) ingot_runner_zero(runner, i, 0, runner->buffers[i].size);
     TRY(ingot_runner_enqueue(runner, p, 0, error));
@@ -192,8 +202,8 @@ static ingot_status run_self_tests(Runner *runner, uint32_t context, ingot_error
 }
 
 ingot_status ingot_vk_self_test(Device *device, uint32_t context, ingot_error *error) {
-  Runner runner = {.device = device, .is_self_test = true};
+  Runner runner = {.device = device, .only_role = PACK_ROLE_SELF_TEST};
   ingot_status status = run_self_tests(&runner, context, error);
-  destroy_runner(&runner);
+  ingot_vk_destroy_runner(&runner);
   return status;
 }

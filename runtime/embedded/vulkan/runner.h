@@ -9,15 +9,21 @@ typedef struct {
   VkFence fence;
   bool has_writes, fetches, is_sliced;
   uint32_t program;
+  bool is_held;  // for its pool's next step
+  uint64_t step; // the number of the pool's step that took it, or 0
 } Slot;
 
 typedef struct Slice Slice;
 
 struct Runner {
   Device *device;
-  bool is_self_test; // it has the self-tests and their buffers, and no other programs
-  Buffer *buffers;   // for each of the variant's; empty for the weights
-  Buffer logits;     // created when they are first fetched
+  uint32_t only_role;    // the self-tests', or the batch programs'; with 0, it has all the others
+  uint32_t pooled_slots; // in its buffers, if it is a pool's own
+  struct Pool *pool;     // that it is a member of, or NULL
+  const Runner *owner;   // of a member's buffers
+  uint32_t slot;         // among those
+  Buffer *buffers;       // for each of the variant's; empty for the weights
+  Buffer logits;         // created when they are first fetched
   VkDescriptorPool descriptor_pool;
   VkDescriptorSet *sets; // by first binding
   VkCommandPool command_pool;
@@ -53,9 +59,25 @@ ingot_status ingot_vk_record(const Runner *runner, const Recording *recording, V
 
 // runner.c
 
+// Destroy it even after a failure.
+ingot_status ingot_vk_init_runner(Runner *runner, uint32_t context, ingot_error *error);
+void ingot_vk_destroy_runner(Runner *runner);
+
+// The commands that come before the next run. NULL if recording has failed, which ending them reports.
+VkCommandBuffer ingot_vk_continue_writes(Runner *runner);
+VkResult ingot_vk_end_writes(Runner *runner);
+
+ingot_status ingot_vk_submit_whole(Runner *runner, const Slot *slot, ingot_error *error);
+
 // `wait` gives it a moment.
 ingot_status ingot_vk_poll_fence(Runner *runner, VkFence fence, bool wait, bool *finished,
                                  ingot_error *error);
+
+// pool.c
+
+// For a member: submits a run or holds it back, and tells whether its oldest has finished.
+ingot_status ingot_vk_submit_in_pool(Runner *member, Slot *slot, ingot_error *error);
+ingot_status ingot_vk_poll_in_pool(Runner *member, bool wait, bool *finished, ingot_error *error);
 
 // slices.c
 
