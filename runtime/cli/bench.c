@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-typedef enum { PREFILL, DECODE, VERIFY } Work;
+typedef enum { PREFILL, DECODE, VERIFY, BATCH } Work;
 
 #define DRAFT_ROUND "draft-round@1024"
 
@@ -17,7 +17,7 @@ enum { DRAFT_DEPTH = 1024, DRAFT_TOKENS = 128, VERIFY_ROWS = 8, FIRST_PROMPT = 1
 static const struct Measurement {
   const char *key;
   Work work;
-  uint32_t depth, count;
+  uint32_t depth, count, sessions;
 } MEASUREMENTS[] = {
     {"pp128", PREFILL, 0, 128},
     {"pp1024", PREFILL, 0, 1024},
@@ -25,6 +25,8 @@ static const struct Measurement {
     {"tg128", DECODE, 0, 128},
     {"tg128@3968", DECODE, 3968, 128},
     {"verify8@1024", VERIFY, 1024, 128},
+    {"tg128x8", BATCH, 0, 128, 8},
+    {"tg128x32", BATCH, 0, 128, BENCH_MOST_SESSIONS},
     {NULL},
 };
 
@@ -50,7 +52,7 @@ static void check_keys(const char *list) {
     if (!measurement->key && !starts_with_key(list, "first-token") && !starts_with_key(list, DRAFT_ROUND))
       die(EXIT_USAGE,
           "--only has no key '%.*s'; the keys are first-token, pp128, pp1024, pp4096, tg128, "
-          "tg128@3968, verify8@1024 and " DRAFT_ROUND,
+          "tg128@3968, verify8@1024, tg128x8, tg128x32 and " DRAFT_ROUND,
           (int)strcspn(list, ","), list);
   }
 }
@@ -113,7 +115,7 @@ static void report_peaks(Bench *bench) {
 // A prefill is bound by arithmetic, and the others by bandwidth. 0 if that has not been measured.
 static double share_of_peak(const Bench *bench, const struct Measurement *measurement, double rate) {
   static const char *const ROLES[] = {[PREFILL] = "prefill", [DECODE] = "decode", [VERIFY] = "score"};
-  if (bench->peaks.bytes == 0 || bench->peaks.flops == 0) return 0;
+  if (bench->peaks.bytes == 0 || bench->peaks.flops == 0 || measurement->work == BATCH) return 0;
   Amounts cost =
       token_cost(bench->session, ROLES[measurement->work], measurement->depth + measurement->count / 2);
   return rate *
@@ -125,13 +127,19 @@ static void measure(Bench *bench, const struct Measurement *measurement) {
   const char *obstacle = NULL;
   if (measurement->work == VERIFY && !model->score_rows) obstacle = "the variant cannot score";
   if (measurement->depth + measurement->count > model->context) obstacle = "the context is too short";
+  double rates[REPEAT_LIMIT];
+  if (measurement->work == BATCH) {
+    if (!bench->only && model->device->type != INGOT_DEVICE_DISCRETE) return;
+    obstacle = bench_batch(bench, measurement->sessions, rates);
+  }
   if (obstacle) {
     (void)fprintf(stderr, "ingot: skipped %s: %s\n", measurement->key, obstacle);
     return;
   }
-  double rates[REPEAT_LIMIT];
-  measure_once(bench, measurement);
-  for (uint32_t i = 0; i < bench->repeats; i++) rates[i] = measure_once(bench, measurement);
+  if (measurement->work != BATCH) {
+    measure_once(bench, measurement);
+    for (uint32_t i = 0; i < bench->repeats; i++) rates[i] = measure_once(bench, measurement);
+  }
   double rate = median(rates, bench->repeats);
   if (!bench->has_measured_peaks) report_peaks(bench);
   double share = share_of_peak(bench, measurement, rate);

@@ -25,3 +25,8 @@ uint32_t bench_generate(const Bench *bench, uint32_t prompt_count, uint32_t coun
 double median(double *values, size_t count);
 
 void bench_profile(const Bench *bench);
+
+enum { BENCH_MOST_SESSIONS = 32 };
+
+// Fills in a rate for each repeat, in tokens a second of all sessions together. Or it returns why it cannot.
+const char *bench_batch(const Bench *bench, uint32_t sessions, double *rates);

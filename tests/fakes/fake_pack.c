@@ -169,6 +169,7 @@ void *fake_large_pack(bool can_rewind, size_t *size) {
     add_large_program(&contents, arena_format(&contents.arena, "prefill%u", ROWS[i]), PACK_ROLE_PREFILL,
                       ROWS[i]);
   add_large_program(&contents, "pick", PACK_ROLE_PICK, 1);
+  if (fake.has_resident) add_large_program(&contents, "resident", PACK_ROLE_DECODE, 1);
   add_large_program(&contents, "decode", PACK_ROLE_DECODE, 1);
   return write_pack(&contents, size);
 }

@@ -20,7 +20,7 @@ QUEUE, MIB = 8, 1 << 20
 
 @pytest.fixture(scope="module")
 def server(ingot, roomy_pack):
-    with serving(ingot, roomy_pack, "--queue", QUEUE) as server:
+    with serving(ingot, roomy_pack, "--slots", 1, "--queue", QUEUE) as server:
         yield server
 
 
@@ -119,7 +119,12 @@ def test_wrong_flags_and_a_busy_port(ingot, roomy_pack, server):
     assert f"port {server.port}: Address already in use" in ingot.fails(
         "serve", roomy_pack, "--port", server.port
     )
-    for flag, value in (("--port", 65536), ("--queue", 513), ("--cors", "https://page.example/")):
+    for flag, value in (
+        ("--port", 65536),
+        ("--queue", 513),
+        ("--slots", 0),
+        ("--cors", "https://page.example/"),
+    ):
         assert flag in ingot.fails("serve", roomy_pack, flag, value, status=2)
     assert "key is empty" in ingot.fails("serve", roomy_pack, "--api-key", "", status=2)
 
@@ -156,7 +161,9 @@ def test_leaving_cancels_a_prefill(server, path):
 
 
 def test_a_client_that_does_not_read_holds_nobody_up(ingot, roomy_pack):
-    with serving(ingot, roomy_pack, "--name", "n" * 100000) as server:  # every chunk has the name
+    with serving(
+        ingot, roomy_pack, "--slots", 1, "--name", "n" * 100000
+    ) as server:  # every chunk has the name
         stalled = server.send(TEXT, ENDLESS | {"stream": True})
         response = stalled.getresponse()
         assert server.ask(TEXT, SHORT).status == 200
@@ -186,7 +193,11 @@ def start_stream_and_queue_another(server):
 
 
 def test_a_signal_tells_the_clients_and_stops_it(ingot, roomy_pack):
-    with serving(ingot, roomy_pack) as server, server.device("slow"), closing(server.connect()) as idle:
+    with (
+        serving(ingot, roomy_pack, "--slots", 1) as server,
+        server.device("slow"),
+        closing(server.connect()) as idle,
+    ):
         idle.connect()
         stream, queued = start_stream_and_queue_another(server)
         server.process.send_signal(signal.SIGINT)
@@ -196,7 +207,7 @@ def test_a_signal_tells_the_clients_and_stops_it(ingot, roomy_pack):
 
 
 def test_a_lost_device_shows_in_health(ingot, roomy_pack):
-    with serving(ingot, roomy_pack) as server, server.device("slow"):
+    with serving(ingot, roomy_pack, "--slots", 1) as server, server.device("slow"):
         stream, queued = start_stream_and_queue_another(server)
         with server.device("lost"):
             assert parse_events(stream.read().decode())[-1]["error"]["code"] == "device_lost"
@@ -206,9 +217,18 @@ def test_a_lost_device_shows_in_health(ingot, roomy_pack):
         assert "the GPU fell off" in health.json["error"]["message"]
 
 
+def test_requests_run_side_by_side(ingot, roomy_pack):
+    bodies = [SHORT | {"max_tokens": 9, "logit_bias": {str(ord(letter)): 100}} for letter in "abcdefgh"]
+    with serving(ingot, roomy_pack, "--slots", 4) as server, closing(server.send(TEXT, ENDLESS)):
+        server.await_load(1, 0)
+        responses = [receive(connection) for connection in [server.send(TEXT, body) for body in bodies]]
+        assert [response.json["choices"][0]["text"] for response in responses] == [9 * c for c in "abcdefgh"]
+        server.await_load(1, 0)
+
+
 def test_32_clients_at_once(ingot, roomy_pack):
     bodies = [SHORT | {"prompt": [i, 7, i], "seed": i, "max_tokens": 8} for i in range(32)]
-    with serving(ingot, roomy_pack, "--queue", 24) as server:
+    with serving(ingot, roomy_pack, "--slots", 1, "--queue", 24) as server:
         expected = [server.ask(TEXT, body).json["choices"][0]["text"] for body in bodies]
         assert len(set(expected)) == 32
 

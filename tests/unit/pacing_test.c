@@ -1,4 +1,5 @@
 // Submissions and chunks on GPUs of every speed, by the fake device's clock.
+#include "runtime/embedded/core/model.h"
 #include "tests/fakes/fake_device.h"
 
 #include <stdlib.h>
@@ -25,6 +26,8 @@ static struct {
   uint32_t chunks, smallest_chunk, read; // of the last prompt
 } t;
 
+static float resident_share; // of the time of the other decode program; 0 leaves it out of the pack
+
 static float dispatch_seconds(const PackProgram *program, const PackStep *step, uint32_t rows,
                               uint32_t position) {
   enum { TILE = 128 };
@@ -35,6 +38,7 @@ static float dispatch_seconds(const PackProgram *program, const PackStep *step, 
   float bytes = step->bytes + step->bytes_per_position * (float)position;
   float seconds =
       larger(flops / (attends ? t.speed.attention_flops : t.speed.flops), bytes / t.speed.bandwidth);
+  if (!strcmp(t.model->variant->bytes + program->name, "resident")) seconds *= resident_share;
   bool stalls = t.stalls > 0;
   t.stalls -= stalls;
   return t.slowdown * (seconds + 2e-6F) + (float)stalls;
@@ -53,7 +57,8 @@ static int tear_down(void **state) {
 // Without exact timestamps, the host also learns late that a slice has finished, as in a browser.
 static void start(Speed speed, float slowdown, int timestamps, bool can_rewind) {
   tear_down(NULL);
-  fake = (Fake){.dispatch_seconds = dispatch_seconds, .timestamps = timestamps};
+  fake = (Fake){
+      .dispatch_seconds = dispatch_seconds, .timestamps = timestamps, .has_resident = resident_share > 0};
   fake.latency = timestamps == TIMESTAMPS_EXACT ? 0 : timestamps == TIMESTAMPS_COARSE ? 0.002 : 0.1;
   t.speed = speed;
   t.slowdown = slowdown;
@@ -176,6 +181,43 @@ TEST(a_state_that_cannot_be_rewound_survives_probes) {
   }
 }
 
+static void start_with_resident(float share) {
+  resident_share = share;
+  start(BEST, 1, TIMESTAMPS_EXACT, true);
+  resident_share = 0;
+}
+
+// Which program decodes last in a reply of so many tokens.
+static bool ends_on_resident(uint32_t tokens) {
+  ingot_request request;
+  ingot_request_init(&request, sizeof request, t.pack);
+  request.prompt = t.tokens;
+  request.prompt_count = 1;
+  request.ignore_stop = true;
+  request.max_tokens = tokens;
+  assert_int_equal(ingot_generate(t.session, &request, NULL, NULL, NULL), INGOT_OK);
+  request.max_tokens = 1;
+  fake.log[0] = 0;
+  assert_int_equal(ingot_generate(t.session, &request, NULL, NULL, NULL), INGOT_OK);
+  return strstr(fake.log, "resident");
+}
+
+TEST(the_resident_kernel_is_kept_only_where_it_is_faster) {
+  start_with_resident(0.6F);
+  assert_true(ends_on_resident(1));
+  start_with_resident(1.2F);
+  assert_false(ends_on_resident(2000));
+}
+
+TEST(after_a_time_out_it_rests_for_longer_each_time) {
+  start_with_resident(0.6F);
+  fake.slow_program = "resident";
+  assert_false(ends_on_resident(300)); // it has failed twice by now
+  fake.slow_program = NULL;
+  assert_false(ends_on_resident(900));
+  assert_true(ends_on_resident(100));
+}
+
 TEST(a_budget_needs_timestamps) {
   start(BEST, 1, TIMESTAMPS_NONE, true);
   assert_int_equal(ingot_session_set_budget(t.session, 0.004, NULL), INGOT_ERROR_UNSUPPORTED);
@@ -192,6 +234,8 @@ int main(void) {
       CASE(a_stall_in_a_probe_shrinks_no_chunk),
       CASE(a_fast_gpu_is_soon_left_alone),
       CASE(a_state_that_cannot_be_rewound_survives_probes),
+      CASE(the_resident_kernel_is_kept_only_where_it_is_faster),
+      CASE(after_a_time_out_it_rests_for_longer_each_time),
       CASE(a_budget_needs_timestamps),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

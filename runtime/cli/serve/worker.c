@@ -85,11 +85,13 @@ static void start_task(Server *server, Task *task, Job *job) {
 
 // Returns whether it has to wait for the GPU.
 static bool take_turn(Server *server, Task *task) {
-  if (server->is_broken || job_is_cancelled(task->job))
-    finish_task(server, task, explain_cancellation(server));
+
   for (int events = 0; task->job && events < EVENTS_IN_A_TURN; events++) {
     Answer answer = {0};
-    if (!job_request(task->job)->route->generation->advance(task, &answer)) return true;
+    if (server->is_broken || job_is_cancelled(task->job))
+      answer = explain_cancellation(server);
+    else if (!job_request(task->job)->route->generation->advance(task, &answer))
+      return true;
     if (answer.status) finish_task(server, task, answer);
   }
   return false;

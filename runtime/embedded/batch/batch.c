@@ -19,6 +19,8 @@ static ingot_status add_session(ingot_batch *batch, uint32_t index, uint32_t con
   TRY(*pool ? ingot_pool_add_runner(*pool, &session->runner, error)
             : ingot_runner_create(device, context, &session->runner, error));
   session->pacer.runner = session->runner;
+  if (index == 0) return ingot_session_race_decoders(session, error);
+  memcpy(session->rests, batch->sessions[0]->rests, batch->model->variant->program_count * sizeof(Rest));
   return INGOT_OK;
 }
 

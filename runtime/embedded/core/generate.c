@@ -162,9 +162,10 @@ ingot_status ingot_session_start(ingot_session *session, const ingot_request *re
 // The failed round and those behind it changed nothing, so the reply goes on from where it was.
 static void retry_without(ingot_session *session, uint32_t program) {
   const Variant *variant = session->variant;
-  ingot_log(session->pack, INGOT_LOG_NOTICE, "program %s timed out on this device; using the next one",
+  ingot_log(session->pack, INGOT_LOG_NOTICE,
+            "program %s timed out on this device; using the next one for a while",
             variant->bytes + variant->programs[program].name);
-  session->timed_out[program] = true;
+  ingot_session_rest(session, program);
   for (uint32_t i = 0; i < session->queued; i++) session->queue[i].kind = RUN_ABANDONED;
   session->reply.rounds_ahead = 0;
   session->reply.is_faulted = true;
@@ -205,6 +206,7 @@ static ingot_status read_report(ingot_session *session, uint32_t program, ingot_
   reply->rounds_ahead--;
   reply->round++;
   reply->event.passes++;
+  session->rounds++;
   return ingot_speculation_note_report(session, error);
 }
 

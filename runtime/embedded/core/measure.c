@@ -45,10 +45,8 @@ ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens,
   return ingot_session_drain(session, 0, error);
 }
 
-static ingot_status time_program(ingot_session *session, uint32_t index, uint32_t position, double *seconds,
-                                 ingot_error *error) {
-  uint32_t rows = smaller(session->model->programs[index].rows, session->info.context - position);
-  if (session->variant->programs[index].role == PACK_ROLE_DRAFT) rows = 1;
+ingot_status ingot_session_rehearse(ingot_session *session, Job job, ingot_error *error) {
+  uint32_t rows = job.work.rows, position = job.work.position;
   ingot_session_reset(session);
   TRY(ingot_session_drain(session, 0, error));
   for (uint32_t i = position; i < position + rows; i++)
@@ -59,8 +57,7 @@ static ingot_status time_program(ingot_session *session, uint32_t index, uint32_
   ingot_sampler_send_bans(&session->sampler, session->runner, session->variant->fields);
   ingot_session_reset(session);
   session->needs_zeroing |= !session->model->can_rewind;
-  Job job = {{index, rows, position}, .is_sliced = true, .profile = seconds};
-  TRY(ingot_session_run_job(session, (Run){RUN_ABANDONED, index}, job, 0, error));
+  TRY(ingot_session_run_job(session, (Run){RUN_ABANDONED, job.work.program}, job, 0, error));
   return ingot_session_drain(session, 0, error);
 }
 
@@ -82,7 +79,11 @@ ingot_status ingot_session_profile(ingot_session *session, size_t program, uint3
   TRY(ingot_session_need_timestamps(session, error));
   double *seconds = ingot_allocate(&session->pack->info.allocator, chosen->step_count, sizeof *seconds);
   if (!seconds) return out_of_memory(error);
-  ingot_status status = time_program(session, index, position, seconds, error);
+  uint32_t rows = chosen->role == PACK_ROLE_DRAFT
+                      ? 1
+                      : smaller(session->model->programs[index].rows, session->info.context - position);
+  ingot_status status = ingot_session_rehearse(
+      session, (Job){{index, rows, position}, .is_sliced = true, .profile = seconds}, error);
   for (uint32_t i = 0; status == INGOT_OK && i < chosen->step_count; i++) {
     const PackStep *step = &variant->steps[chosen->first_step + i];
     visit(user, &(ingot_dispatch_info){

@@ -227,7 +227,7 @@ typedef enum {
 enum { PACK_SLOT_ALIGNMENT = 256 };
 
 // Among a role's programs, the runtime takes the first that has enough rows, allows POSITION and has not
-// timed out. They are listed by rising `rows`, and then in order of preference.
+// lately timed out. They are listed by rising `rows`, and then in order of preference.
 typedef struct {
   uint32_t name;
   uint32_t role; // PackRole

@@ -36,13 +36,13 @@ static ingot_status init_session(ingot_session *session, const ingot_session_opt
   const ingot_allocator *allocator = &pack->info.allocator;
   session->tokens =
       ingot_allocate(allocator, context + 1, sizeof(uint32_t)); // the last sampled is never read
-  session->timed_out = ingot_allocate(allocator, session->variant->program_count, sizeof(bool));
+  session->rests = ingot_allocate(allocator, session->variant->program_count, sizeof(Rest));
   session->reply.unseen = ingot_allocate(allocator, report_capacity(session->variant), sizeof(uint32_t));
   session->probes = ingot_allocate(allocator, session->variant->program_count, sizeof(Probes));
   Timing *timings = ingot_allocate(allocator, session->variant->kernel_count, sizeof *timings);
   session->pacer.timings = (Timings){session->variant, timings};
   session->pacer.has_watchdog = !is_on_cpu(session);
-  if (!session->tokens || !session->timed_out || !session->reply.unseen || !session->probes || !timings)
+  if (!session->tokens || !session->rests || !session->reply.unseen || !session->probes || !timings)
     return out_of_memory(error);
   return ingot_sampler_init(&session->sampler, pack, error);
 }
@@ -70,6 +70,7 @@ ingot_status ingot_session_create(ingot_model *model, const ingot_session_option
   ingot_status status =
       ingot_runner_create(model->device, (*session)->info.context, &(*session)->runner, error);
   (*session)->pacer.runner = (*session)->runner;
+  if (status == INGOT_OK) status = ingot_session_race_decoders(*session, error);
   if (status != INGOT_OK) {
     ingot_session_free(*session);
     *session = NULL;
@@ -89,7 +90,7 @@ void ingot_session_free(ingot_session *session) {
   ingot_release(allocator, session->speculation.draft_bans);
   ingot_release(allocator, session->pacer.timings.kernels);
   ingot_release(allocator, session->probes);
-  ingot_release(allocator, session->timed_out);
+  ingot_release(allocator, session->rests);
   ingot_release(allocator, session->tokens);
   ingot_release(allocator, session);
 }
@@ -157,7 +158,7 @@ ingot_status ingot_session_find_program(const ingot_session *session, PackRole r
   const PackProgram *programs = session->variant->programs;
   const PackProgram *best = NULL;
   for (uint32_t i = 0; i < session->variant->program_count && !(best && best->rows >= rows); i++) {
-    if (programs[i].role != role || session->timed_out[i]) continue;
+    if (programs[i].role != role || session->rounds < session->rests[i].end) continue;
     if (programs[i].position_limit && position >= programs[i].position_limit) continue;
     if (!best || programs[i].rows > best->rows) best = &programs[i];
   }

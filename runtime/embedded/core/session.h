@@ -26,6 +26,12 @@ typedef struct {
   uint32_t count, last_rows;
 } Probes;
 
+// A program is not used until the session has done `end` rounds.
+typedef struct {
+  uint64_t end;
+  uint32_t length;
+} Rest;
+
 // The reply in progress. Rounds are started ahead of the tokens that have been seen.
 typedef struct {
   bool active, wants_logits, wants_logprobs;
@@ -84,7 +90,8 @@ struct ingot_session {
 
   Run queue[RUNNER_QUEUE_LIMIT]; // oldest first
   uint32_t queued;
-  bool *timed_out;             // for each program
+  Rest *rests;                 // for each program
+  uint64_t rounds;             // that have succeeded
   ingot_status device_failure; // once the device has failed, every call does
 
   Pacer pacer;
@@ -150,6 +157,15 @@ ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *fini
 
 // Waits until at most so many runs are queued.
 ingot_status ingot_session_drain(ingot_session *session, uint32_t most, ingot_error *error);
+
+// Runs a job on made-up tokens, and waits for it. The session forgets its own.
+ingot_status ingot_session_rehearse(ingot_session *session, Job job, ingot_error *error);
+
+// Sets a program aside after a time-out, for longer each time.
+void ingot_session_rest(ingot_session *session, uint32_t program);
+
+// If the first choice of a decode program has another behind it, times the two, and drops a slower first.
+ingot_status ingot_session_race_decoders(ingot_session *session, ingot_error *error);
 
 // For what only the device's own timestamps can serve.
 ingot_status ingot_session_need_timestamps(const ingot_session *session, ingot_error *error);
