@@ -95,7 +95,7 @@ void attention_choose_token(Attention *attention, Value token) {
   Step batch = step_load(attention->rows);
   batch.row_table = attention->env->row_table;
   attention->step = step_alone(batch, token);
-  attention->first_token = token;
+  attention->token = token;
   attention->is_live = lt(token, batch.rows);
 }
 
@@ -105,17 +105,9 @@ static uint32_t tiles_per_token(const Attention *attention) {
 }
 
 Attention attention_of(const KernelSpec *spec, AttentionPlan plan) {
-  Attention attention = {spec->env,
-                         spec->attention,
-                         plan,
-                         spec->rows,
-                         step_load(spec->rows),
-                         {spec->state, parameter(PARAMETER_STATE)},
-                         spec->input,
-                         spec->output,
-                         spec->output,
-                         .first_token = value_of(0),
-                         .is_live = truth(true)};
+  Attention attention = {spec->env,   spec->attention,       plan,
+                         spec->rows,  step_load(spec->rows), {spec->state, parameter(PARAMETER_STATE)},
+                         spec->input, spec->output,          spec->output};
   if (spec->env->row_table)
     attention_choose_token(&attention, quot(built_in(KIR_GROUP_Y, 0), tiles_per_token(&attention)));
   return attention;
@@ -157,8 +149,8 @@ AttentionTask attention_task(const Attention *attention, Value kv_head, Value ro
   uint32_t tile_rows = attention->plan.tile_rows;
   Value tiles =
       rounded_up_quotient(mul(attention->step.rows, group_size(&attention->shape)), value_of(tile_rows));
-  AttentionTask task = {both(attention->is_live, lt(row_tile, tiles)), kv_head,
-                        mul(sub(sub(tiles, 1), row_tile), tile_rows), split};
+  AttentionTask task = {lt(row_tile, tiles), kv_head, mul(sub(sub(tiles, 1), row_tile), tile_rows), split};
+  if (attention->is_live) task.active = both(task.active, attention->is_live);
   if (attention->plan.splits == 1) {
     task.first = attention_first_seen(attention, query_row(attention, &task, value_of(0)).position);
     task.end = add(query_row(attention, &task, value_of(tile_rows - 1)).position, 1);
@@ -187,7 +179,7 @@ QueryRow query_row(const Attention *attention, const AttentionTask *task, Value 
   uint32_t group = group_size(&attention->shape);
   Value rows = mul(attention->step.rows, group), index = add(task->first_row, row_in_tile);
   Value clamped = min(index, sub(rows, 1)), token = quot(clamped, group);
-  return (QueryRow){lt(index, rows), add(attention->first_token, token),
+  return (QueryRow){lt(index, rows), attention->token ? attention->token : token,
                     mad(task->kv_head, group, rem(clamped, group)),
                     step_position(attention->step,
                                   attention->shape.sees_whole_block ? sub(attention->step.rows, 1) : token)};

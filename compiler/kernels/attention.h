@@ -53,7 +53,7 @@ typedef struct {
   StateAddress cache;
   uint32_t queries, partials, output;   // byte offsets
   const Mailbox *partials_box, *outbox; // in the resident kernel
-  Value first_token, is_live;           // in a batch, where `step` is that one token's
+  Value token, is_live;                 // in a batch, where `step` is that one token's; otherwise NULL
 } Attention;
 
 Attention attention_of(const KernelSpec *spec, AttentionPlan plan);

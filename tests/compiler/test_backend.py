@@ -16,6 +16,7 @@ from random_checkpoint import PRESETS
 from reference import q4f16_1_round_trip
 from variants import (
     BARRIER,
+    BATCH,
     WORK,
     instructions,
     kernel_names,
@@ -188,6 +189,12 @@ def find_lost_input(dispatches, intact):
 
 def check_plan(variant, programs):
     assert list(programs) == [name_of(variant, program) for program in variant.programs]
+    batches = {name: programs.pop(name) for name in list(programs) if name.startswith("batch")}
+    (own,) = [buffer for buffer in variant.buffers if buffer["kind"] == BATCH]
+    for dispatches in batches.values():
+        used = {tensor for step in dispatches for tensor in step.reads + step.writes}
+        assert max(tensor.end for tensor in used) <= own["size"]
+        assert find_lost_input(dispatches, [tensor for tensor in used if tensor.name[1:].isdigit()]) is None
     tensors = {
         tensor for program in programs.values() for step in program for tensor in step.reads + step.writes
     }
