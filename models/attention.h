@@ -13,6 +13,7 @@ typedef struct {
   const char *layer_type; // under which rope_parameters has it
   const char *base_key;   // in the older spelling; by default rope_theta
   double base;            // if nothing states it; by default 10000
+  double proportion;      // if nothing states a kind, it is proportional, with this share of pairs turning
   bool is_never_scaled;   // by the older spelling's rope_scaling
   bool may_be_partial;    // it heeds partial_rotary_factor
   bool has_only_longrope; // which has also gone by the names su and yarn

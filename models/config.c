@@ -2,6 +2,7 @@
 
 #include "models/models.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_LAYERS = 4096 };
@@ -134,4 +135,24 @@ void config_read_sizes(Config *config, ModelConfig *model) {
   if (model->head_dim % 2)
     config_check(config, field_fail(config_field(config, "head_dim"), config->error,
                                     "is %u, but RoPE needs an even size", model->head_dim));
+}
+
+// The keys are layers' numbers, padded with zeros.
+void config_read_layer_sizes(Config *config, uint32_t layer, ModelConfig *sizes) {
+  static const char *const KEYS[] = {"head_dim", "num_key_value_heads", NULL};
+  Field all = config_field(config, "per_layer_config"), own = {all.document, all.path};
+  const char *key;
+  json_t *value;
+  json_object_foreach (all.value, key, value)
+    if (strtoul(key, NULL, 10) == layer) own = field_get(all, key);
+  if (field_is_set(all) && sizes->rope_divisors) config_refuse(config, all, "changing a GGUF file's heads");
+  config_check(
+      config, field_mapping(all, config->error) && field_mapping(own, config->error) &&
+                  field_check_keys(own, KEYS, false, config->error) &&
+                  field_integer(field_get(own, KEYS[0]), 1, MAX_DIMENSION, &sizes->head_dim, config->error) &&
+                  field_integer(field_get(own, KEYS[1]), 1, MAX_DIMENSION, &sizes->kv_heads, config->error));
+  if (sizes->head_dim % 2 || sizes->head_dim > MAX_DIMENSION / sizes->heads || sizes->heads % sizes->kv_heads)
+    config_check(config, field_fail(config_field(config, "num_attention_heads"), config->error,
+                                    "is %u, which does not go with layer %u's %u KV heads of size %u",
+                                    sizes->heads, layer, sizes->kv_heads, sizes->head_dim));
 }

@@ -37,3 +37,6 @@ void config_contradict(Config *config, Field field, Field other);
 
 // Fills in the sizes of `config->model`.
 void config_read_sizes(Config *config, ModelConfig *model);
+
+// Changes the sizes of the heads as `per_layer_config` does for this layer, and checks them.
+void config_read_layer_sizes(Config *config, uint32_t layer, ModelConfig *sizes);

@@ -80,6 +80,12 @@ const FusedModules FUSED_MODULES[] = {
     {0},
 };
 
+bool gguf_split_ends(json_t *config, const char *key, const char *last_key) {
+  json_t *list = json_object_get(config, key);
+  return !json_object_set(config, last_key, json_array_get(list, json_array_size(list) - 1)) &&
+         !json_object_set(config, key, json_array_get(list, 0));
+}
+
 // Old checkpoints saved RoPE's frequencies, and some save a copy of a tied head.
 bool model_ignores(const ModelConfig *model, const char *tensor) {
   return strstr(tensor, ".rotary_emb.inv_freq") || (model->tied_head && !strcmp(tensor, HEAD_TENSOR));

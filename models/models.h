@@ -47,7 +47,8 @@ typedef struct Architecture {
   GgufForm gguf;
 } Architecture;
 
-#define ARCHITECTURES(X) X(llama) X(mistral) X(qwen2) X(qwen3) X(qwen3_5) X(smollm3) X(phi3) X(gemma3) X(lfm2)
+#define ARCHITECTURES(X)                                                                                     \
+  X(llama) X(mistral) X(qwen2) X(qwen3) X(qwen3_5) X(smollm3) X(phi3) X(gemma3) X(gemma4) X(lfm2)
 
 #define DECLARE_ARCHITECTURE(name) extern const Architecture architecture_##name;
 ARCHITECTURES(DECLARE_ARCHITECTURE)
@@ -68,6 +69,9 @@ bool model_graph(Config *config, uint32_t context, Graph *graph);
 extern const GgufModule USUAL_GGUF_MODULES[];
 extern const Spelling USUAL_GGUF_KEYS[];
 extern const FusedModules FUSED_MODULES[];
+
+// For a `describe`. If a key has a list by layer, it keeps the first item, and `last_key` gets the last.
+bool gguf_split_ends(json_t *config, const char *key, const char *last_key);
 
 // Whether a tensor that the graph does not use may be left in the checkpoint.
 bool model_ignores(const ModelConfig *model, const char *tensor);

@@ -23,6 +23,10 @@ const Op *tensor(const Net *net, const char *name, uint32_t rows, uint32_t colum
   return graph_tensor(net->graph, weight_of(net, name, rows, columns));
 }
 
+void pass_over(const Net *net, const char *start) {
+  PUSH(net->graph->arena, net->graph->spare_tensors, weight_of(net, start, 0, 0)->name);
+}
+
 static const char *member(const Net *net, const char *module, const char *name) {
   return arena_format(net->graph->arena, "%s.%s", module, name);
 }

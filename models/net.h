@@ -18,6 +18,13 @@ typedef struct {
 
 static inline uint32_t layer_of(const Net *net) { return net->graph->layer; }
 
+// The same net, for a layer with sizes of its own.
+static inline Net net_sized(const Net *net, const ModelConfig *sizes) {
+  Net own = *net;
+  own.model = sizes;
+  return own;
+}
+
 // Ends the present layer, if any, with `x`, and starts the next. False after the last.
 bool next_layer(Net *net, const Op *x);
 
@@ -26,6 +33,9 @@ void label(const Net *net, const char *name);
 
 const Weight *weight_of(const Net *net, const char *name, uint32_t rows, uint32_t columns);
 const Op *tensor(const Net *net, const char *name, uint32_t rows, uint32_t columns);
+
+// Lets the checkpoint hold unused tensors whose names start so.
+void pass_over(const Net *net, const char *start);
 
 const Op *embedding(Net *net);
 

@@ -132,16 +132,31 @@ static void scale_as_longrope(Table *table) {
              factor <= 1 || original < 2 ? 1 : sqrt(1 + series_log(factor) / series_log(original)));
 }
 
+// The slowest pairs stand still. Unlike in a partial RoPE, the others keep their frequencies and partners.
+static void keep_proportion(Table *table, double share) {
+  for (uint32_t i = (uint32_t)(fmin(share, 1) * table->pairs); i < table->pairs; i++)
+    table->frequencies[i] = 0;
+}
+
+static void scale_proportionally(Table *table) {
+  double factor = number(table, "factor", 1);
+  for (uint32_t i = 0; i < table->pairs; i++) table->frequencies[i] /= factor;
+  keep_proportion(table, number(table, "partial_rotary_factor", 1));
+}
+
+static Field type_of(Field parameters) {
+  return field_or(field_get(parameters, "rope_type"), field_get(parameters, "type"));
+}
+
 static void scale(Table *table, RopeKeys keys) {
   static const struct {
     const char *type;
     void (*scale)(Table *table);
-  } kinds[] = {{"linear", scale_linearly},
-               {"dynamic", scale_dynamically},
-               {"llama3", scale_as_llama3},
-               {"yarn", scale_as_yarn},
-               {"longrope", scale_as_longrope}};
-  Field type = field_or(field_get(table->parameters, "rope_type"), field_get(table->parameters, "type"));
+  } kinds[] = {
+      {"linear", scale_linearly}, {"dynamic", scale_dynamically},         {"llama3", scale_as_llama3},
+      {"yarn", scale_as_yarn},    {"proportional", scale_proportionally}, {"longrope", scale_as_longrope}};
+  Field type = type_of(table->parameters);
+  if (keys.proportion && !field_is_set(table->parameters)) keep_proportion(table, keys.proportion);
   if (!field_is_set(type) && field_is_set(field_get(table->parameters, "factor")))
     check(table, field_fail(table->parameters, error_of(table), "has a factor but no rope_type"));
   if (!field_is_set(type) || field_is_word(type, "default")) return;
@@ -154,7 +169,7 @@ static void scale(Table *table, RopeKeys keys) {
     kinds[i].scale(table);
   else
     config_refuse(table->net->config, type,
-                  "any RoPE scaling but linear, dynamic, llama3, yarn and longrope");
+                  "any RoPE scaling but linear, dynamic, llama3, yarn, proportional and longrope");
 }
 
 // transformers 5 moved rope_theta and rope_scaling into rope_parameters.
@@ -193,11 +208,12 @@ static Table read_table(const Net *net, RopeKeys keys, Field parameters, double 
                          field_check_keys(parameters, KEYS, false, error_of(&table))))
     table.parameters = (Field){parameters.document, parameters.path};
   double share = 1;
-  if (keys.may_be_partial)
+  bool is_proportional = field_is_word(type_of(table.parameters), "proportional");
+  if (keys.may_be_partial && !is_proportional)
     share = fmin(number(&table, "partial_rotary_factor",
                         config_number(net->config, "partial_rotary_factor", 1e-6, 1, 1)),
                  1);
-  else if (number(&table, "partial_rotary_factor", 1) != 1)
+  else if (!is_proportional && number(&table, "partial_rotary_factor", 1) != 1)
     config_refuse(
         net->config, field_get(parameters, "partial_rotary_factor"),
         arena_format(net->graph->arena, "RoPE over part of a head in a %s", net->model->model_type));

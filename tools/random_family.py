@@ -85,6 +85,10 @@ QWEN3_5 = tiny(3, head_dim=24, layer_types=[LINEAR, FULL, LINEAR]) | linear_head
 QWEN3_5["rope_parameters"] = rope(
     1e4, partial_rotary_factor=0.5, mrope_section=[2, 2, 2], mrope_interleaved=True
 )
+GEMMA4 = tiny(
+    4, head_dim=24, global_head_dim=40, sliding_window=11, layer_types=[SLIDING, FULL, SLIDING, FULL]
+) | {"vocab_size_per_layer_input": 331, "hidden_size_per_layer_input": 12, "final_logit_softcapping": 3.0}
+GEMMA4_LARGE = {"hidden_size_per_layer_input": 0, "attention_k_eq_v": True, "num_global_key_value_heads": 1}
 
 TINY = {
     "llama": Shape("llama", tiny(2, attention_bias=True, mlp_bias=True, hidden_act="gelu")),
@@ -110,15 +114,32 @@ TINY = {
         "gemma3",
         {"vision_config": SIGLIP | {"image_size": 8, "patch_size": 4}, "mm_tokens_per_image": 4},
     ),
+    "gemma4": Shape("gemma4_text", GEMMA4 | {"num_kv_shared_layers": 2, "use_double_wide_mlp": True}),
+    "gemma4-wrapped": Shape(
+        "gemma4_text",
+        GEMMA4 | GEMMA4_LARGE | {"num_hidden_layers": 2, "layer_types": [SLIDING, FULL]},
+        "gemma4",
+        {"vision_config": SIGLIP | {"num_key_value_heads": 1, "head_dim": 8, "position_embedding_size": 4}},
+    ),
     "lfm2": Shape("lfm2", tiny(3, layer_types=["conv", FULL, "conv"], block_multiple_of=10, conv_bias=True)),
 }
 
 LFM2_ATTENTION = {"full_attn_idxs": [2, 5, 8, 10, 12, 14], "block_auto_adjust_ff_dim": False}
 
+
+def gemma4(keys: Keys, period: int, **more: Any) -> Shape:
+    types = [SLIDING if (layer + 1) % period else FULL for layer in range(keys["num_hidden_layers"])]
+    return Shape("gemma4_text", keys | {"layer_types": types, "final_logit_softcapping": 30.0} | more)
+
+
 PUBLISHED = {
     "gemma-3-270m": Shape("gemma3_text", sizes(18, 640, 2048, 4, 1, 262144) | {"sliding_window": 512}),
     "gemma-3-1b": Shape("gemma3_text", sizes(26, 1152, 6912, 4, 1, 262144) | {"sliding_window": 512}),
     "gemma-3-4b": Shape("gemma3_text", sizes(34, 2560, 10240, 8, 4, 262208) | {"sliding_window": 1024}),
+    "gemma-4-e2b": gemma4(
+        sizes(35, 1536, 6144, 8, 1, 262144), 5, num_kv_shared_layers=20, use_double_wide_mlp=True
+    ),
+    "gemma-4-e4b": gemma4(sizes(42, 2560, 10240, 8, 2, 262144), 6, num_kv_shared_layers=18),
     "lfm2.5-1.2b": Shape("lfm2", sizes(16, 2048, 8192, 32, 8, 65536) | LFM2_ATTENTION),
     "phi-3.5-mini": Shape("phi3", sizes(32, 3072, 8192, 32, 32, 32064)),
     "qwen3.5-0.8b": qwen3_5(sizes(24, 1024, 3584, 8, 2, 248320), 16),
@@ -131,6 +152,8 @@ PUBLISHED = {
 
 def make_config(shape: Shape) -> Any:
     ids = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": shape.keys["vocab_size"] - 1}
+    if shape.wrapper_type == "gemma4":
+        ids["pad_token_id"] = 0  # which it puts in the place of images
     config = transformers.AutoConfig.for_model(shape.model_type, **copy.deepcopy(shape.keys) | ids)
     if not shape.wrapper_type:
         return config
@@ -144,12 +167,15 @@ def list_tensors(config: Any) -> Iterator[Tensor]:
     with torch.device("meta"):
         model = transformers.AutoModelForCausalLM.from_config(config)
     layers = config.get_text_config().num_hidden_layers
+    yield from (Tensor(name, (1,)) for name, _ in model.named_buffers() if name.endswith("layer_scalar"))
     for name, parameter in model.named_parameters():  # yields a tied matrix once
         shape, module = tuple(parameter.shape), model.get_submodule(name.rpartition(".")[0])
         if name.endswith("bias"):
             yield Tensor(name, shape, 0.3)
         elif name.endswith("A_log"):  # from heads that forget in a few tokens to those that take hundreds
             yield Tensor(name, shape, mean=5.0, shift=-8.0)
+        elif name.endswith("k_norm.weight") and config.model_type.startswith("gemma4"):
+            yield Tensor(name, shape, mean=1.5 / math.sqrt(shape[0]))  # nothing else scales its scores
         elif len(shape) == 1:
             yield Tensor(name, shape, shift=-1.0 if type(module).__name__ in NORMS_THAT_ADD_ONE else 0.0)
         elif shape[0] == config.get_text_config().vocab_size:

@@ -3,6 +3,7 @@
 #include "compiler/backend/formats.h"
 #include "compiler/backend/importance.h"
 #include "compiler/backend/ranges.h"
+#include "compiler/base/path.h"
 #include "models/dspark.h"
 
 #include <inttypes.h>
@@ -27,6 +28,12 @@ static void give_offsets(Model *model) {
   model->weights_size = size;
 }
 
+static bool is_spare(const Graph *graph, const char *tensor) {
+  for (size_t i = 0; i < graph->spare_tensors.count; i++)
+    if (starts_with(tensor, graph->spare_tensors.items[i])) return true;
+  return false;
+}
+
 static bool check_tensors(const Graph *graph, const ModelConfig *config, const TensorSource *source,
                           Error *error) {
   bool *is_used = NEW(graph->arena, bool, source->tensors.count);
@@ -43,7 +50,7 @@ static bool check_tensors(const Graph *graph, const ModelConfig *config, const T
   }
   for (size_t i = 0; i < source->tensors.count; i++) {
     const char *name = source->tensors.items[i].name;
-    if (!is_used[i] && !model_ignores(config, name))
+    if (!is_used[i] && !is_spare(graph, name) && !model_ignores(config, name))
       return fail(error,
                   "the checkpoint has a tensor %s, which a %s model of this configuration does not use", name,
                   config->model_type);

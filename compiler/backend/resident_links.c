@@ -170,7 +170,7 @@ static bool link_stage(Linker *linker, uint32_t stage) {
   else if (!link_formula(linker, stage, true, form->prologue))
     return false;
   uint32_t inputs[] = {form->input, form->keys, form->values};
-  for (size_t i = 0; i < (form_is_attention(form) ? 3U : 1U); i++) {
+  for (size_t i = 0; i < (form_is_attention(form) && !form->borrows_cache ? 3U : 1U); i++) {
     if (stores(form->prologue, inputs[i])) continue;
     // A cache's fresh row has to come from the stage just before, or it could be another layer's.
     if (i && last_write(linker, inputs[i])->stage != stage - 1) return false;

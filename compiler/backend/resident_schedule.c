@@ -14,6 +14,7 @@ void per_layer_set(Arena *arena, PerLayer *number, uint32_t layer, uint32_t valu
 static Form form_of(Arena *arena, const Placement *part, const Stage *stage) {
   Form form = {stage->prologue.formula, .core = core_spec(part, stage, 1), .input = stage->input,
                .keys = stage->keys,     .values = stage->values,           .output = stage->output};
+  form.borrows_cache = stage->borrows_cache;
   if (stage->prologue.state) form.prologue_state = state_of(part, &stage->prologue)->shape;
   form.constants_size = stage->prologue_constant_count * sizeof(float);
   const Shards *shards = shards_of(part, stage);
@@ -25,7 +26,8 @@ static Form form_of(Arena *arena, const Placement *part, const Stage *stage) {
 static bool same_form(const Form *a, const Form *b) {
   bool same = a->prologue == b->prologue && same_state_shape(a->prologue_state, b->prologue_state) &&
               same_spec(&a->core, &b->core) && a->input == b->input && a->keys == b->keys &&
-              a->values == b->values && a->output == b->output && a->pieces.count == b->pieces.count;
+              a->values == b->values && a->output == b->output && a->borrows_cache == b->borrows_cache &&
+              a->pieces.count == b->pieces.count;
   for (size_t i = 0; same && i < a->pieces.count; i++)
     same = same_matrix_shape(&a->pieces.items[i].matrix, &b->pieces.items[i].matrix) &&
            a->pieces.items[i].offset == b->pieces.items[i].offset;
@@ -59,6 +61,9 @@ static bool place_layer(Arena *arena, const Placement *part, Run *run, Position 
     bool is_product = stage->core && stage->core->kind == OP_LINEAR;
     if ((!is_product && (!stage->core || stage->core->kind != OP_ATTENTION || !follows_product)) ||
         2 * products >= MOST_POSITIONS || !binds_all(run, part, stage))
+      return false;
+    // Within a dispatch, only a mailbox can pass on a cache's newest row.
+    if (stage->borrows_cache && stage->core->inputs[1]->layer >= run->stages.items->stage->layer)
       return false;
     follows_product = is_product;
     Placed placed = {stage, run->schedule.layers, is_product ? 2 * products++ : 2 * products - 1};

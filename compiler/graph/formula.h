@@ -27,6 +27,7 @@ typedef struct {
   uint32_t member; // of a product: which of the block's interleaved ones
   uint32_t taps;
   uint32_t is_scalar, of_squares; // of a tensor, and of a mean
+  uint32_t is_shifted;            // of an input: the view starts at four times the constant at `offset`
   float number;
 } Term;
 
@@ -55,5 +56,5 @@ static inline bool term_reads_activation(const Term *term) {
 // Whether an input term finds each element of the block at the same place in its activation.
 static inline bool term_reads_in_place(const Term *term, const Block *block, const Activation *activation) {
   return same_layout(block->layout, activation->layout) && term->width == block->layout.width &&
-         term->view.first == 0 && term->view.run == term->view.step;
+         !term->is_shifted && term->view.first == 0 && term->view.run == term->view.step;
 }

@@ -148,6 +148,7 @@ typedef struct {
   Arena *arena;
   LIST(const Op *) ops;
   Weights weights;
+  LIST(const char *) spare_tensors; // how the names start of those that a checkpoint may hold besides
   States states;
   LIST(Output) outputs;           // a language model's first is its logits
   LIST(const Op *) layer_outputs; // what a drafter can tap

@@ -224,6 +224,7 @@ static void add_group(Planner *planner, const Group *group) {
   if (core && core->kind == OP_ATTENTION) {
     work->name = "attention";
     stage->output = activation_of(planner, core);
+    stage->borrows_cache = core->inputs[1]->layer != core->layer;
     stage->keys = activation_of(planner, core->inputs[1]->inputs[0]);
     stage->values = activation_of(planner, core->inputs[1]->inputs[1]);
     return;

@@ -27,6 +27,7 @@ typedef struct {
   // Activations: a product's operand or an attention's queries, and an attention's result.
   uint32_t input, output;
   uint32_t keys, values; // that an attention's own position has just added
+  bool borrows_cache;    // which an earlier layer has added them to
   uint32_t decay, rate;  // the gates of a recurrence, which has an input and an output too
   LIST(Constant) constants;
   uint32_t constant_count, prologue_constant_count; // floats; the prologue's come first

@@ -60,9 +60,17 @@ static Term constant_term(Writer *writer, const Op *op) {
   return term;
 }
 
-static Term input_term(const Writer *writer, const Op *op) {
-  return (Term){OP_INPUT, .activation = writer->storage[op_unsliced(op)->index].activation,
-                .width = op->width, .view = op->kind == OP_SLICE ? op->view : view_from(0, op->width)};
+// Where layers take their own slices of one row, the start is a constant, so that they share a formula.
+static Term input_term(Writer *writer, const Op *op) {
+  Term term = {OP_INPUT, .activation = writer->storage[op_unsliced(op)->index].activation, .width = op->width,
+               .view = op->kind == OP_SLICE ? op->view : view_from(0, op->width)};
+  if (op_unsliced(op)->layer == op->layer || term.view.first % 4 || op->width % 4) return term;
+  float *start = NEW(writer->scratch.arena, float, 1);
+  *start = (float)term.view.first / 4;
+  term.offset = constant_term(writer, graph_table(&writer->scratch, 1, start)).offset;
+  term.is_shifted = true;
+  term.view.first = 0;
+  return term;
 }
 
 // The term for an op that this block has computed, or else one that loads it.

@@ -53,6 +53,7 @@ typedef struct {
   StateAddress cache;
   uint32_t queries, partials, output;   // byte offsets
   const Mailbox *partials_box, *outbox; // in the resident kernel
+  bool cache_is_complete;               // likewise: it already has this token's row
   Value token, is_live;                 // in a batch, where `step` is that one token's; otherwise NULL
 } Attention;
 
@@ -115,10 +116,10 @@ typedef struct {
   const Attention *attention;
   AttentionTask task;
   Variable *keys, *values;
+  uint32_t key_count, value_count;
 } SplitAttention;
 
-// `other` is NULL, or one that is never active at the same time and has the same sizes, whose variables it
-// takes.
+// `other` is NULL, or one that is never active at the same time, whose variables it takes.
 SplitAttention split_attention_begin(const Attention *attention, AttentionTask task,
                                      const SplitAttention *other);
 

@@ -56,12 +56,22 @@ static void fetch_block(const SplitAttention *split, const Shape *shape, Value s
   }
 }
 
+static void extend(Variable **list, uint32_t *count, uint32_t wanted, Value initial) {
+  if (wanted <= *count) return;
+  Variable *longer = NEW(kir_arena(), Variable, wanted);
+  for (uint32_t i = 0; i < wanted; i++) longer[i] = i < *count ? (*list)[i] : variable(initial);
+  *list = longer;
+  *count = wanted;
+}
+
 SplitAttention split_attention_begin(const Attention *attention, AttentionTask task,
                                      const SplitAttention *other) {
   Shape shape = shape_of(attention);
-  uint32_t key_count = shape.key_tiles * shape.chunks, value_count = shape.turns * 4 * shape.steps;
-  SplitAttention split = {attention, task, other ? other->keys : variables(key_count, filled(U32X4, 0))};
-  split.values = other ? other->values : variables(value_count, value_of(0));
+  SplitAttention split = other ? *other : (SplitAttention){0};
+  split.attention = attention;
+  split.task = task;
+  extend(&split.keys, &split.key_count, shape.key_tiles * shape.chunks, filled(U32X4, 0));
+  extend(&split.values, &split.value_count, shape.turns * 4 * shape.steps, value_of(0));
   KIR_IF (task.active) fetch_block(&split, &shape, task.first);
   return split;
 }
@@ -81,11 +91,14 @@ typedef struct {
 // Another workgroup is still writing this token's row of the cache, so the resident kernel must not trust it.
 static Value unless_fresh(const Run *run, Value position, Variable cached, Value fresh) {
   if (!run->fresh.memory) return value_of(cached);
-  return choose(lt(position, run->split->attention->step.position), cached, fresh);
+  const Attention *attention = run->split->attention;
+  return choose(lt(position, add(attention->step.position, (uint32_t)attention->cache_is_complete)), cached,
+                fresh);
 }
 
 static Value fresh_run(const Run *run, uint32_t row, Value index) {
-  return run->fresh.memory ? load(at(run->fresh, row), index) : filled(U32X4, 0);
+  return run->fresh.memory && !run->split->attention->cache_is_complete ? load(at(run->fresh, row), index)
+                                                                        : filled(U32X4, 0);
 }
 
 static Value upper_half(const Run *run, Value first, Value second) {

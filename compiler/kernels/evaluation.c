@@ -31,6 +31,15 @@ static Value fetch_constants(const Evaluation *e, uint32_t offset, uint32_t lane
   return load(advance(constants, mul(e->site.constants, 4 / lanes)), add(quot(place, lanes), offset / lanes));
 }
 
+static Value fetch_scalar(const Evaluation *e, uint32_t offset) {
+  return part(fetch_constants(e, offset, 4, value_of(0)), 0);
+}
+
+// Adding 2^23 leaves a whole number in a float's low bits.
+static Value fetch_start(const Evaluation *e, const Term *input) {
+  return mul(bit_and(bitcast(U32, add(fetch_scalar(e, input->offset), 0x1p23)), 0x7fffff), 4);
+}
+
 static Value fetch_vector(const Evaluation *e, uint32_t offset, uint32_t item) {
   if (!e->matrix_row) return fetch_constants(e, offset, e->lanes, evaluation_place_in_range(e, item));
   Value quad = fetch_constants(e, offset, 4, e->matrix_row);
@@ -49,14 +58,15 @@ static Value fetch_input(const Evaluation *e, const Term *term, Value token, uin
   KirAccess access = access_to(e, term->activation);
   Value place = evaluation_place_in_range(e, item), parts[4];
   View view = term->view;
+  Value first = term->is_shifted ? fetch_start(e, term) : value_of(view.first);
   if (term_reads_in_place(term, e->block, &env->activations[term->activation]) ||
       (layout_is_plain(own) && layout_is_plain(held) && term->width == own.width && view.run == view.step &&
        view.first % e->lanes == 0))
-    return activation_load(env, term->activation, access, e->lanes, token, add(place, view.first));
+    return activation_load(env, term->activation, access, e->lanes, token, add(place, first));
   for (uint32_t i = 0; i < e->lanes; i++) {
     Value element = rem(element_at(own, add(place, i)), term->width);
-    Value source = place_of(held, calc(element / view.run * view.step + element % view.run + view.first,
-                                       element, view.run, view.step, view.first));
+    Value source = place_of(held, calc(element / view.run * view.step + element % view.run + first, element,
+                                       view.run, view.step, first));
     Value pair = activation_load(env, term->activation, access, 2, token, source);
     parts[i] = choose(eq(rem(source, 2), 0), part(pair, 0), part(pair, 1));
   }
@@ -87,8 +97,7 @@ static Value fetch(const Evaluation *e, const Term *term, uint32_t item) {
   case OP_CONVOLUTION: return fetch_past(e, term, item);
   case OP_TURNS: return fetch_vector(e, term->offset, item);
   case OP_TENSOR:
-    return term->is_scalar ? part(fetch_constants(e, term->offset, 4, value_of(0)), 0)
-                           : fetch_vector(e, term->offset, item);
+    return term->is_scalar ? fetch_scalar(e, term->offset) : fetch_vector(e, term->offset, item);
   case OP_ROTATE:
     return activation_load(e->site.env, term->activation, e->site.access, e->lanes, e->token,
                            rem(e->places[item], e->block->layout.head_stride));

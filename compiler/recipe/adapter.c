@@ -142,7 +142,9 @@ const char *adapter_base(const Adapter *adapter, Error *error) {
 bool adapter_reshape(Adapter *adapter, ModelConfig *model, Error *error) {
   Job *job = adapter->files.job;
   ModelConfig base = *model;
-  if (!lora_reshape(&adapter->lora, model, error)) return false;
+  if (!lora_unwrap(&job->arena, &adapter->lora, model->architecture, error) ||
+      !lora_reshape(&adapter->lora, model, error))
+    return false;
   if (model->vocab_size != base.vocab_size) {
     bool has_tokenizer;
     if (!checkpoint_has(&adapter->files, "tokenizer.json", &has_tokenizer, error)) return false;

@@ -35,9 +35,25 @@ static bool is_named_by_key(const Converter *converter, size_t id) {
 
 // Converters have often typed the tokens that frame a turn as text.
 static json_int_t token_type(const Converter *converter, size_t id) {
-  static const char *const FRAMES[] = {
-      "<|im_start|>",  "<|im_end|>",      "<|eot_id|>",      "<|eom_id|>",    "<|end|>",
-      "<|endoftext|>", "<|end_of_text|>", "<start_of_turn>", "<end_of_turn>", NULL};
+  static const char *const FRAMES[] = {"<|im_start|>",
+                                       "<|im_end|>",
+                                       "<|eot_id|>",
+                                       "<|eom_id|>",
+                                       "<|end|>",
+                                       "<|endoftext|>",
+                                       "<|end_of_text|>",
+                                       "<start_of_turn>",
+                                       "<end_of_turn>",
+                                       "<|turn>",
+                                       "<turn|>",
+                                       "<|channel>",
+                                       "<channel|>",
+                                       "<|tool_call>",
+                                       "<tool_call|>",
+                                       "<|tool_response>",
+                                       "<tool_response|>",
+                                       "<|\"|>",
+                                       NULL};
   json_int_t type =
       converter->types ? json_integer_value(json_array_get(converter->types, id)) : PIECE_NORMAL;
   const char *text = json_string_value(json_array_get(converter->tokens, id));
@@ -166,8 +182,7 @@ static bool convert_scores(Converter *converter) {
 
 // SentencePiece puts a space before each stretch of text. After an added token, such as [INST], chat
 // templates write that space themselves, so there it is not doubled.
-static bool convert_sentencepiece(Converter *converter) {
-  bool adds_space = read_flag(converter, KEY "add_space_prefix", true);
+static void use_pieces(Converter *converter, bool adds_space) {
   tokenizer_use_metaspace(converter->root, adds_space ? "always" : "never", adds_space ? "first" : NULL);
   json_object_set_new(converter->model, "byte_fallback", json_true());
   json_object_set_new(converter->model, "fuse_unk", json_true());
@@ -175,7 +190,20 @@ static bool convert_sentencepiece(Converter *converter) {
     if (token_type(converter, id) == PIECE_UNKNOWN)
       json_object_set(converter->model, "unk_token", json_array_get(converter->tokens, id));
   convert_bos(converter, true);
+}
+
+static bool convert_sentencepiece(Converter *converter) {
+  use_pieces(converter, read_flag(converter, KEY "add_space_prefix", true));
   return convert_scores(converter);
+}
+
+// The same pieces, with their merges listed. The first files wrongly said that no BOS is added.
+static bool convert_gemma4(Converter *converter) {
+  use_pieces(converter, false);
+  const json_t *bos = json_object_get(converter->metadata, KEY "bos_token_id");
+  if (bos) tokenizer_use_prefix(converter->root, bos);
+  json_object_set(converter->model, "merges", json_object_get(converter->metadata, KEY "merges"));
+  return true;
 }
 
 static bool convert(Converter *converter) {
@@ -183,7 +211,9 @@ static bool convert(Converter *converter) {
   if (!model) return fail(converter->error, KEY "model is missing");
   if (!strcmp(model, "gpt2")) return convert_tokens(converter) && convert_byte_level(converter);
   if (!strcmp(model, "llama")) return convert_tokens(converter) && convert_sentencepiece(converter);
-  return fail(converter->error, KEY "model is \"%.60s\", which is not supported, only gpt2 and llama", model);
+  if (!strcmp(model, "gemma4")) return convert_tokens(converter) && convert_gemma4(converter);
+  return fail(converter->error, KEY "model is \"%.60s\", which is not supported, only gpt2, llama and gemma4",
+              model);
 }
 
 json_t *tokenizer_from_gguf(const json_t *metadata, Error *error) {

@@ -1,6 +1,7 @@
 #include "compiler/weights/contents.h"
 
 #include "compiler/base/path.h"
+#include "compiler/weights/aliases.h"
 #include "compiler/weights/foreign.h"
 #include "compiler/weights/gguf.h"
 #include "compiler/weights/mlc.h"
@@ -165,8 +166,9 @@ static bool find_weights(Checkpoint *checkpoint, const char **path, Error *error
               checkpoint->name, checkpoint_remark(checkpoint));
 }
 
-static bool find_shards(Checkpoint *checkpoint, const char *index_path, json_t *weight_map, Names *paths,
-                        Error *error) {
+// A file that holds only a wrapper's other towers is left where it is.
+static bool find_shards(Checkpoint *checkpoint, const ModelConfig *model, const char *index_path,
+                        json_t *weight_map, Names *paths, Error *error) {
   if (!json_object_size(weight_map)) return fail(error, "%s has no weight_map", index_path);
   json_t *seen = job_keep(checkpoint->job, json_object()), *value;
   const char *tensor;
@@ -175,7 +177,9 @@ static bool find_shards(Checkpoint *checkpoint, const char *index_path, json_t *
     if (!name || !path_stays_inside(name))
       return fail(error, "%s: the file of %s must be a name inside the checkpoint's folder", index_path,
                   tensor);
-    if (json_object_get(seen, name)) continue;
+    if (json_object_get(seen, name) ||
+        !without_own_prefix(&checkpoint->job->arena, model->architecture, tensor))
+      continue;
     json_object_set_new(seen, name, json_true());
     const char *path = checkpoint_listed_file(checkpoint, index_path, name, error);
     if (!path) return false;
@@ -193,7 +197,7 @@ TensorSource *checkpoint_tensors(Checkpoint *checkpoint, const ModelConfig *mode
   Names paths = {0};
   if (path_ends_with(path, ".json")) {
     json_t *index = job_read_json(job, path, error);
-    if (!index || !find_shards(checkpoint, path, json_object_get(index, "weight_map"), &paths, error))
+    if (!index || !find_shards(checkpoint, model, path, json_object_get(index, "weight_map"), &paths, error))
       return NULL;
   } else {
     PUSH(&job->arena, paths, path);

@@ -2,6 +2,7 @@
 #include "compiler/weights/lora.h"
 
 #include "compiler/base/path.h"
+#include "compiler/weights/aliases.h"
 #include "compiler/weights/safetensors.h"
 
 #include <inttypes.h>
@@ -93,6 +94,21 @@ bool lora_open(Arena *arena, const char *path, Lora *lora, Error *error) {
 
 void lora_close(Lora *lora) {
   if (lora->tensors) source_close(lora->tensors);
+}
+
+bool lora_unwrap(Arena *arena, Lora *lora, const Architecture *architecture, Error *error) {
+  LoraChange *changes = lora->changes.items;
+  size_t kept = 0;
+  for (size_t i = 0; i < lora->changes.count; i++)
+    if ((changes[i].name = without_own_prefix(arena, architecture, changes[i].name)))
+      changes[kept++] = changes[i];
+  lora->changes.count = kept;
+  qsort(changes, kept, sizeof *changes, compare_names);
+  for (size_t i = 1; i < kept; i++)
+    if (!compare_names(&changes[i - 1], &changes[i]))
+      return fail(error, "%s changes %.200s under two names", lora->path, changes[i].name);
+  return kept || fail(error, "%s changes only the towers for images or sound, which a pack does not hold",
+                      lora->path);
 }
 
 const LoraChange *lora_find(const Lora *lora, const char *name) {

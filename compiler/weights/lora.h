@@ -27,6 +27,9 @@ typedef struct {
 bool lora_open(Arena *arena, const char *path, Lora *lora, Error *error);
 void lora_close(Lora *lora);
 
+// Takes a wrapper's prefixes off the changes' names, and drops the changes to its other towers.
+bool lora_unwrap(Arena *arena, Lora *lora, const Architecture *architecture, Error *error);
+
 // Gives the model the adapter's vocabulary size, and unties a head that no longer equals the embedding.
 bool lora_reshape(Lora *lora, ModelConfig *model, Error *error);
 

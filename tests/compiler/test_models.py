@@ -23,6 +23,8 @@ GGUF_SHAPES = {
     "smollm3": {"no_rope_layer_interval": 4, "num_hidden_layers": 5},
     "phi3": {},
     "gemma3": {"query_pre_attn_scalar": 24, "layer_types": None, "num_hidden_layers": 7},
+    "gemma4": {},
+    "gemma4-wrapped": {},
     "lfm2": {"conv_bias": False},
 }
 

@@ -23,6 +23,7 @@ PAST_THE_RINGS = 150  # tokens, which go round a window's ring and a convolution
 ON_KERNELS = [
     "llama",
     "phi3",
+    "gemma4",
 ]
 
 

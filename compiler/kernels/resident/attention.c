@@ -49,7 +49,8 @@ SplitAttention resident_attention_begin(const ResidentStage *stage, Value is_for
                            resident->step,
                            stage_site(stage, false).state,
                            .partials_box = &boxes[0],
-                           .outbox = &boxes[1]};
+                           .outbox = &boxes[1],
+                           .cache_is_complete = form->borrows_cache};
   AttentionTask task = own_task(resident, attention);
   task.active = both(is_form, task.active);
   return split_attention_begin(attention, task, other);
@@ -123,7 +124,7 @@ static Array receive_fresh(const ResidentStage *stage, const SplitAttention *spl
                         {form->keys, 1, SPLIT_FRESH_KEY},
                         {form->values, 1, SPLIT_FRESH_VALUE}};
   Value thread = thread_index(stage->resident->env->target, threads);
-  for (const FreshHeads *part = parts; part < parts + COUNT_OF(parts); part++) {
+  for (const FreshHeads *part = parts; part < parts + (form->borrows_cache ? 1 : COUNT_OF(parts)); part++) {
     uint32_t slots = round_up(part->heads * lanes_per_head(shape), 32);
     KIR_FOR (slot, rem(add(thread, threads - first), threads), slots, threads)
       receive_heads(stage, split, *part, slot, fresh);

@@ -129,10 +129,6 @@ static void run_products(Resident *resident, const Bursts *bursts, size_t index)
   }
 }
 
-static bool same_sizes(const Form *a, const Form *b) {
-  return a->core.attention.head_stride == b->core.attention.head_stride;
-}
-
 // The attention at `index`, and the product before it.
 static void run_attention(Resident *resident, const Bursts *bursts, size_t index) {
   const Position *position = &resident->schedule->positions.items[index];
@@ -140,9 +136,8 @@ static void run_attention(Resident *resident, const Bursts *bursts, size_t index
   Value attends = truth(false);
   for (size_t form = 0; form < position->forms.count; form++) {
     ResidentStage stage = stage_at(resident, bursts, index, form);
-    splits[form] =
-        resident_attention_begin(&stage, is_form(resident, position, form, resident->layer),
-                                 form && same_sizes(stage.form, position->forms.items) ? splits : NULL);
+    splits[form] = resident_attention_begin(&stage, is_form(resident, position, form, resident->layer),
+                                            form ? &splits[form - 1] : NULL);
     attends = either(attends, splits[form].task.active);
   }
   // A workgroup that attends, and has no strips here, spends the time on reading the cache.

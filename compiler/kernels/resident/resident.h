@@ -39,6 +39,7 @@ typedef struct {
   LIST(Piece) pieces;
   uint32_t strips;                      // for each workgroup
   uint32_t input, keys, values, output; // activations
+  bool borrows_cache;                   // that an earlier dispatch has completed, so it receives only queries
   uint32_t constants_size;              // the bytes of them that its prologue reads
   uint32_t partials_start;
   Links received; // the oldest first
