@@ -12,11 +12,11 @@ static StateShape shape_of(const Variant *variant, const State *state) {
   if (state->kind == STATE_CELL) return recurrence_state_shape(state);
   if (state->kind == STATE_INPUTS)
     return (StateShape){round_up(state->head_size, 4) * 4, state->reach + HISTORY_SLACK};
-  // A chunk's keys are all written before its first token attends.
+  // A chunk's keys are all written before its first token attends. A ring's snapshot doubles its memory.
   uint64_t rows = round_up_64((uint64_t)state->reach + larger(variant_most_rows(variant), PACK_LEAST_REWIND),
                               PACK_LEAST_REWIND);
   return (StateShape){2 * state->heads * attention_stride(state->head_size) * 2,
-                      rows < variant->env.context ? (uint32_t)rows : 0};
+                      2 * rows < variant->env.context ? (uint32_t)rows : 0};
 }
 
 typedef struct {

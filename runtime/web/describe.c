@@ -17,6 +17,7 @@ static void put_requirement(const Variant *variant, const PackRequirement *requi
 static void put_buffer(const PackBuffer *buffer, uint32_t context) {
   bool is_weights = buffer->kind == PACK_BUFFER_WEIGHTS;
   host_number("size", is_weights || buffer_is_per_session(buffer) ? (double)buffer_size(buffer, context) : 0);
+  host_number("snapshotSize", (double)snapshot_size(buffer));
   if (is_weights)
     host_number("start",
                 (double)(ingot_find_section(engine.pack, buffer->section)->offset + buffer->section_offset));

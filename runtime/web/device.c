@@ -49,6 +49,11 @@ void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_
   host_zero(buffer, (double)offset, (double)size);
 }
 
+void ingot_runner_snapshot(Runner *runner, bool restores) {
+  (void)runner;
+  host_snapshot(restores);
+}
+
 ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
   if (logits_size && !runner->logits)
     runner->logits = ingot_allocate(NULL, runner->variant->fields[PACK_FIELD_LOGITS].size, 1);

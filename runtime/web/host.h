@@ -41,6 +41,7 @@ double IMPORT(seconds)(void);
 // The runner of device.h. `collect` stores the oldest run's report buffer and logits, if it has finished.
 void IMPORT(write)(uint32_t buffer, uint32_t offset, const void *data, size_t size);
 void IMPORT(zero)(uint32_t buffer, double offset, double size);
+void IMPORT(snapshot)(bool restores);
 bool IMPORT(enqueue)(uint32_t program, size_t logits_size);
 void IMPORT(submit)(uint32_t run);
 void IMPORT(submit_part)(uint32_t run, uint32_t first, uint32_t end, bool is_last);

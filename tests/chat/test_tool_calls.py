@@ -12,7 +12,7 @@ from conversations import apply_chat_template
 from replies import ARGUMENTS, outcome, user
 
 MINICPM = "minicpm5-2B"
-FAMILIES = ["minicpm5-1B", MINICPM, "qwen2_5", "qwen3", "qwen3_coder", "llama3_1"]
+FAMILIES = ["minicpm5-1B", MINICPM, "qwen2_5", "qwen3", "qwen3_5_think", "qwen3_coder", "llama3_1"]
 TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -74,7 +74,7 @@ def test_every_cut_of_a_whole_reply(scripted, name):
     model = scripted(name)
     calls = [("get", {"s": "a<é", "n": -1}), ("get_time", {})][: 1 if "llama" in name else 2]
     content = "" if "llama" in name else "One < two."
-    reasoning = "Hm." if name in ("minicpm5-1B", MINICPM, "qwen3") else ""
+    reasoning = "Hm." if name in ("minicpm5-1B", MINICPM, "qwen3", "qwen3_5_think") else ""
     text = as_written(model, TOOLS, calls, content, reasoning)
     assert model.parse(text, tools=TOOLS) == (reasoning, content, calls, "tool_calls")
     assert model.parse(text, False, tools=TOOLS, parallel_tool_calls=False)[2:] == (calls[:1], "tool_calls")

@@ -27,11 +27,11 @@ def interpret(model, threads=2, step=0, **program):
     return np.frombuffer(driver(model, threads, step, *TOKENS, input=b"").stdout, np.float32)
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_logits_and_gradients_match_transformers(random_model, reference, shape):
+@pytest.mark.parametrize("shape", [*SHAPES, "qwen3_5"])
+def test_logits_and_gradients_match_transformers(random_model, family, reference, shape):
     from reference import relative_l2
 
-    model = random_model(**SHAPES[shape])
+    model = random_model(**SHAPES[shape]) if shape in SHAPES else family(shape)
     oracle = reference(model).model
     embedded = oracle.get_input_embeddings().weight[TOKENS].detach().requires_grad_()
     expected = oracle(inputs_embeds=embedded[None]).logits[0]
@@ -49,6 +49,11 @@ def test_threads_and_spans_change_no_bit(random_model):
     assert interpret(random_model(), threads=5).tobytes() == whole.tobytes()
     for step in (1, 17):
         assert interpret(random_model(), step=step).tobytes() == whole[: len(TOKENS) * 331].tobytes()
+
+
+def test_a_recurrence_goes_on_from_its_cache(family):
+    whole = interpret(family("qwen3_5"))[: len(TOKENS) * 331]
+    assert interpret(family("qwen3_5"), step=5).tobytes() == whole.tobytes()
 
 
 def test_the_c_compiler_changes_no_bit(random_model):

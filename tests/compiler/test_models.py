@@ -1,5 +1,8 @@
 """Each file of models/ on the CPU interpreter against transformers, from safetensors and from GGUF."""
 
+import json
+import shutil
+
 import pytest
 
 from check_logits import random_prompt
@@ -43,3 +46,34 @@ def test_safetensors_give_the_logits_of_transformers(tmp_path, name):
 def test_the_gguf_of_llama_cpp_gives_them_too(tmp_path, name):
     checkpoint = write_family(tmp_path / "model", TINY[name].with_keys(**GGUF_SHAPES[name]), "f32")
     assert worst_error(convert_to_gguf(checkpoint, tmp_path / "model.gguf"), checkpoint) < EXACT
+
+
+def test_the_text_model_of_a_multimodal_qwen3_5(tmp_path):
+    """Its config has the older spelling, and its GGUF a layer that drafts."""
+    import transformers
+    from safetensors.torch import load_file, save_file
+
+    text = write_family(
+        tmp_path / "text", TINY["qwen3_5"].with_keys(layer_types=None, full_attention_interval=2), "f32"
+    )
+    keys = json.loads((text / "config.json").read_text()) | {"mtp_num_hidden_layers": 1}
+    vision = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 72}
+    model = transformers.Qwen3_5ForConditionalGeneration(
+        transformers.Qwen3_5Config(text_config=keys, vision_config=vision)
+    )
+    tensors = load_file(text / "model.safetensors")
+    wrapped = {name.replace("model.", "model.language_model."): value for name, value in tensors.items()}
+    assert not model.load_state_dict(wrapped, strict=False).unexpected_keys
+    drafting = {
+        name.replace("model.layers.1", "mtp.layers.0"): value.clone()
+        for name, value in tensors.items()
+        if "layers.1." in name
+    }
+    folder = shutil.copytree(text, tmp_path / "wrapped")
+    save_file(model.state_dict() | drafting, folder / "model.safetensors", {"format": "pt"})
+    config = model.config.to_dict()
+    del config["text_config"]["layer_types"]
+    config["text_config"]["full_attention_interval"] = 2
+    (folder / "config.json").write_text(json.dumps(config))
+    assert worst_error(folder, text) < EXACT
+    assert worst_error(convert_to_gguf(folder, tmp_path / "model.gguf"), text) < EXACT

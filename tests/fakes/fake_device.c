@@ -140,6 +140,12 @@ void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_
   add_write(runner, (Write){runner->buffers[buffer] + offset, NULL, size});
 }
 
+// The fake packs have no rings.
+void ingot_runner_snapshot(Runner *runner, bool restores) {
+  (void)runner;
+  assert_false(restores);
+}
+
 ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error) {
   (void)error;
   assert_in_range(runner->queued, 0, RUNNER_QUEUE_LIMIT - 1);

@@ -145,7 +145,7 @@ def test_only_full_attention_grows_with_the_context(ingotc, family, tmp_path, na
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", ["gemma3", "lfm2"])
+@pytest.mark.parametrize("name", ["gemma3", "lfm2", "qwen3_5"])
 def test_reuse_and_speculation_give_the_tokens_of_a_fresh_run(ingot, family_pack, name):
     base = np.random.default_rng(0).integers(97, 101, PAST_THE_RINGS).tolist()
     request = {"max_tokens": 12, "allowed": [97, 98, 99, 100], "temperature": 1, "logprobs": True}
@@ -162,3 +162,24 @@ def test_reuse_and_speculation_give_the_tokens_of_a_fresh_run(ingot, family_pack
                 reused.append(reply["cached"])
                 accepted += reply["accepted"]
     assert reused[0] == 149 and reused[-2] == 0 and accepted
+
+
+@pytest.mark.parametrize(
+    "name", [*(pytest.param(name, marks=pytest.mark.heavy) for name in ("gemma3", "lfm2")), "qwen3_5"]
+)
+def test_a_turn_that_rewrites_a_long_reply_reads_only_what_is_new(ingot, family_pack, name):
+    """As when a template drops the reasoning. Each reply goes further than any ring remembers."""
+    request = {"max_tokens": 70, "temperature": 1, "logprobs": True}
+    first = random_prompt(50, VOCABULARY)
+    second = [*first[:-4], *random_prompt(21, VOCABULARY)]
+    with driving(ingot, family_pack(name)) as drive:
+        fresh = drive(request | {"prompt": second})
+        drive({"prompt": [6], "max_tokens": 1})
+        reply = drive({"prompt": first, "max_tokens": 70, "temperature": 1})["tokens"]
+        turns = [drive(request | {"prompt": second}) for _ in range(2)]
+        edited = drive({"prompt": [*second, *fresh["tokens"][:3], 6], "max_tokens": 1})
+    assert len(reply) == 70
+    assert [turn["cached"] for turn in [*turns, edited]] == [len(first) - 4, len(second) - 1, len(second) - 1]
+    for turn in turns:
+        assert turn["tokens"] == fresh["tokens"]
+        assert turn["logprobs"] == pytest.approx(fresh["logprobs"], abs=5e-3)

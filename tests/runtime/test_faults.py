@@ -19,5 +19,9 @@ def test_every_allocation_and_vulkan_call_may_fail(ingot, roomy_model, compile_r
     assert "[  PASSED  ] 3 test(s)" in result.stderr
 
 
+def test_a_used_recurrence_equals_a_new_one(ingot, family_pack):
+    assert "[  PASSED  ] 1 test(s)" in replace(ingot, name="reuse_test")(family_pack("qwen3_5")).stderr
+
+
 def test_a_used_session_equals_a_new_one(ingot, tiny_pack):
     assert "[  PASSED  ] 1 test(s)" in replace(ingot, name="reuse_test")(tiny_pack).stderr

@@ -21,6 +21,7 @@ ADDED_TOKENS = {
     "minicpm5-2B": MINICPM,
     "qwen2_5": QWEN,
     "qwen3": [*THINK, *QWEN],
+    "qwen3_5_think": [*THINK, *QWEN],
     "qwen3_coder": QWEN,
     "llama3_1": ["<|eot_id|>", "<|python_tag|>"],
     "deepseek_r1_distill": [],

@@ -17,6 +17,8 @@ import pytest
 from browsing import DAWN, WebHost, run_node, run_on_dawn
 from check_logits import BOUND, INT8_BOUND, generation_error, random_prompt
 from checkpoints import dequantized_checkpoint, write_blank_checkpoint
+from families import VOCABULARY as TINY_VOCABULARY
+from families import compile_family
 from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
 from random_checkpoint import PRESETS
 from random_drafter import write_drafter
@@ -90,6 +92,18 @@ GPUDevice.prototype.createShaderModule = function (it) {
 };
 await (await ingot.createEngine(url, { cache: false })).unload();
 return sources;
+"""
+
+# The second prompt departs from the first near its end, after a reply that is longer than the rings.
+TWO_TURNS = """
+const engine = await ingot.createEngine(url, { variant: "webgpu-portable", cache: false });
+await engine.completions.create({ prompt: first, max_tokens: 40, ignore_eos: true });
+const tokens = [...second], rows = [];
+const onLogits = (logits, token) => (tokens.push(token), rows.push(...logits));
+const request = { prompt: second, max_tokens: steps, ignore_eos: true };
+const { usage } = await engine.completions.create(request, { onLogits });
+await engine.unload();
+return [tokens.slice(0, -1), rows, usage.prompt_tokens_details.cached_tokens];
 """
 
 DIAGNOSE = """
@@ -174,6 +188,18 @@ def test_logits_in_chromium(browser, compiled, variant):
     with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
         run = partial(tab.run, base="/", url=f"{host.url}/{pack.name}")
         assert worst_error(run, pack, variant, reference, prompts) <= BOUND
+
+
+@pytest.mark.heavy
+def test_a_recurrence_and_its_snapshot_in_chromium(browser, ingotc, family, tmp_path):
+    pack = compile_family(ingotc, family("qwen3_5"), tmp_path, "webgpu-portable", prefill_chunk_size=8)
+    first = random_prompt(30, TINY_VOCABULARY)
+    given = {"first": first, "second": [*first[:-4], *random_prompt(9, TINY_VOCABULARY)], "steps": STEPS}
+    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        tokens, rows, cached = tab.run(TWO_TURNS, url=f"{host.url}/{pack.name}", **given)
+    expected = Reference(family("qwen3_5")).logits(tokens, last=STEPS)
+    assert relative_l2(np.reshape(rows, expected.shape), expected).max() <= BOUND
+    assert cached == len(first) - 4
 
 
 @pytest.mark.heavy

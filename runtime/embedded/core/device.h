@@ -38,6 +38,9 @@ void ingot_runner_free(Runner *runner);
 void ingot_runner_write(Runner *runner, const PackField *field, const void *data, size_t size);
 void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_t size);
 
+// Likewise, and in order with those: copies each buffer's `snapshot_size` bytes to its snapshot, or back.
+void ingot_runner_snapshot(Runner *runner, bool restores);
+
 // Queues a run of a program, which ends by fetching the first `logits_size` bytes of PACK_FIELD_LOGITS. Runs
 // are then submitted in order, each either whole or in slices, and are known by their place in the queue.
 ingot_status ingot_runner_enqueue(Runner *runner, uint32_t program, size_t logits_size, ingot_error *error);

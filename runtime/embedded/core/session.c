@@ -132,12 +132,26 @@ ingot_status ingot_session_check_tokens(const ingot_session *session, const uint
   return INGOT_OK;
 }
 
+static bool is_forgotten(const ingot_session *session, uint32_t written, uint32_t position) {
+  return session->model->can_rewind && written > position &&
+         written - position > session->model->rewind_distance;
+}
+
 void ingot_session_rewind(ingot_session *session, uint32_t position) {
   if (position < session->cached && !session->model->can_rewind) session->needs_zeroing = true;
-  bool is_lost = session->model->can_rewind && session->written > position &&
-                 session->written - position > session->model->rewind_distance;
-  session->cached = session->needs_zeroing || is_lost ? 0 : position;
-  if (!session->cached) session->written = 0;
+  Snapshot *snapshot = &session->snapshot;
+  if (is_forgotten(session, session->written, position)) {
+    position = smaller(position, snapshot->cached);
+    session->written = snapshot->written;
+    snapshot->is_due = true;
+  }
+  session->cached =
+      session->needs_zeroing || is_forgotten(session, session->written, position) ? 0 : position;
+  snapshot->cached = smaller(snapshot->cached, session->cached);
+  if (!session->cached) {
+    session->written = 0;
+    snapshot->is_due = false;
+  }
   session->speculation.drafter_cached = smaller(session->speculation.drafter_cached, session->cached);
 }
 
@@ -184,11 +198,19 @@ void ingot_session_zero_buffers(ingot_session *session) {
 
 void ingot_session_write_input(ingot_session *session, uint32_t rows) {
   if (session->needs_zeroing) ingot_session_zero_buffers(session);
+  if (session->snapshot.is_due) ingot_runner_snapshot(session->runner, true);
+  session->snapshot.is_due = false;
   ingot_session_write(session, PACK_FIELD_POSITION, session->cached);
   ingot_session_write(session, PACK_FIELD_ROWS, rows);
   ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK); // an abandoned round may have failed
   ingot_runner_write(session->runner, &session->variant->fields[PACK_FIELD_TOKENS],
                      session->tokens + session->cached, rows * sizeof *session->tokens);
+}
+
+static void take_snapshot(ingot_session *session) {
+  if (!session->model->can_rewind) return;
+  ingot_runner_snapshot(session->runner, false);
+  session->snapshot = (Snapshot){session->cached, session->written};
 }
 
 void ingot_session_prime(ingot_session *session, uint32_t rows) {
@@ -200,6 +222,7 @@ void ingot_session_prime(ingot_session *session, uint32_t rows) {
   else if (reply->is_faulted)
     ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK);
   if (!reply->is_primed) {
+    if (!reply->event.generated) take_snapshot(session);
     ingot_sampler_send(&session->sampler, session->runner, fields, session->tokens, reply->event.prompt_count,
                        reply->event.generated);
     ingot_session_write(session, PACK_FIELD_ROUND, reply->round);

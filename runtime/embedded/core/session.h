@@ -32,6 +32,13 @@ typedef struct {
   uint32_t length;
 } Rest;
 
+// The rings as they were at the end of the last prompt. The next often departs from the tokens a little
+// before that, because its template rewrites the reply.
+typedef struct {
+  uint32_t cached, written; // as the session's were; `cached` shrinks when tokens before it are replaced
+  bool is_due;              // to be restored before the next run
+} Snapshot;
+
 // The reply in progress. Rounds are started ahead of the tokens that have been seen.
 typedef struct {
   bool active, wants_logits, wants_logprobs;
@@ -88,6 +95,8 @@ struct ingot_session {
   uint64_t cache_scope; // of the request that the tokens came from
   bool needs_zeroing;   // the buffers' contents cannot be built on
 
+  Snapshot snapshot;
+
   Run queue[RUNNER_QUEUE_LIMIT]; // oldest first
   uint32_t queued;
   Rest *rests;                 // for each program
@@ -118,7 +127,8 @@ void ingot_session_end_reply(ingot_session *session);
 ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
                                         ingot_error *error);
 
-// Goes back to `position`, or to the start if a ring no longer holds what the next token would need there.
+// Goes back to `position`. If a ring no longer holds what the next token would need there, it goes as near as
+// the snapshot allows, or else to the start.
 void ingot_session_rewind(ingot_session *session, uint32_t position);
 
 // Makes these the tokens to come, keeping at most `reusable` of those that are cached in this scope.

@@ -69,7 +69,7 @@ static bool check_buffers(Variant *variant, PackBuffer *buffers, const ingot_pac
     if (buffer->kind != PACK_BUFFER_WEIGHTS) {
       if (buffer->size % 4 || buffer->bytes_per_position % 4) return false;
       if (buffer->kind == PACK_BUFFER_BATCH) continue;
-      variant->info.session_bytes += buffer->size;
+      variant->info.session_bytes += buffer->size + snapshot_size(buffer);
       variant->info.bytes_per_position += buffer->bytes_per_position;
       continue;
     }

@@ -43,6 +43,13 @@ static inline bool buffer_is_per_session(const PackBuffer *buffer) {
   return buffer->kind >= PACK_BUFFER_WORK && buffer->kind <= PACK_BUFFER_REPORT;
 }
 
+// Rings forget, so a session keeps one copy of them to go back to. They are their buffer's fixed part.
+static inline uint64_t snapshot_size(const PackBuffer *buffer) {
+  bool has_rings =
+      buffer->kind == PACK_BUFFER_STATE && buffer->flags & PACK_BUFFER_NO_REWIND && buffer->rewind_distance;
+  return has_rings ? buffer->size : 0;
+}
+
 static inline uint64_t buffer_size(const PackBuffer *buffer, uint32_t context) {
   return buffer->size + (uint64_t)buffer->bytes_per_position * context;
 }

@@ -17,6 +17,9 @@ static ingot_status create_buffer(Runner *runner, uint32_t index, uint32_t conte
   bool is_wanted =
       buffer_is_per_session(buffer) || (buffer->kind == PACK_BUFFER_BATCH && runner->pooled_slots);
   if (!is_wanted || own->handle) return INGOT_OK;
+  if (snapshot_size(buffer) && !runner->only_role)
+    TRY(ingot_vk_create_buffer(runner->device, snapshot_size(buffer), MEMORY_DEVICE,
+                               &runner->snapshots[index], error));
   uint64_t size = buffer_size(buffer, context);
   if (runner->pool) {
     *own = slot_of(&runner->owner->buffers[index], runner->slot * slot_size(buffer, context), size);
@@ -161,10 +164,11 @@ static ingot_status record_programs(Runner *runner, ingot_error *error) {
 ingot_status ingot_vk_build_programs(Runner *runner, uint32_t context, ingot_error *error) {
   const Variant *variant = runner->device->variant;
   const ingot_allocator *allocator = &runner->device->pack->info.allocator;
-  runner->buffers = ingot_allocate(allocator, variant->buffer_count, sizeof *runner->buffers);
+  runner->buffers = ingot_allocate(allocator, 2 * (size_t)variant->buffer_count, sizeof *runner->buffers);
   runner->sets = ingot_allocate(allocator, variant->binding_count, sizeof(VkDescriptorSet));
   runner->programs = ingot_allocate(allocator, variant->program_count, sizeof(VkCommandBuffer));
   if (!runner->buffers || !runner->sets || !runner->programs) return out_of_memory(error);
+  runner->snapshots = runner->buffers + variant->buffer_count;
 
   // A self-test gets only the report and what it binds.
   for (uint32_t i = 0; i < variant->buffer_count; i++)

@@ -42,7 +42,8 @@ void ingot_vk_destroy_runner(Runner *runner) {
     device->vk->DestroyFence(device->handle, runner->slots[i].fence, NULL);
   device->vk->DestroyCommandPool(device->handle, runner->command_pool, NULL);
   device->vk->DestroyDescriptorPool(device->handle, runner->descriptor_pool, NULL);
-  for (uint32_t i = 0; runner->buffers && !runner->pool && i < device->variant->buffer_count; i++)
+  uint32_t count = device->variant->buffer_count; // a member of a pool owns only its snapshots
+  for (uint32_t i = runner->pool ? count : 0; runner->buffers && i < 2 * count; i++)
     ingot_vk_destroy_buffer(device, &runner->buffers[i]);
   ingot_vk_destroy_buffer(device, &runner->logits);
   ingot_release(allocator, (void *)runner->programs);
@@ -65,9 +66,9 @@ VkCommandBuffer ingot_vk_continue_writes(Runner *runner) {
         ingot_vk_begin(runner->device, commands, VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT);
   runner->is_writing = true;
   if (runner->write_result != VK_SUCCESS) return NULL;
-  if (is_first || runner->has_zeroed)
+  if (is_first || runner->needs_barrier)
     ingot_vk_barrier(runner->device, commands, STAGE_COMPUTE | STAGE_TRANSFER, STAGE_TRANSFER);
-  runner->has_zeroed = false;
+  runner->needs_barrier = false;
   return commands;
 }
 
@@ -85,7 +86,19 @@ void ingot_runner_zero(Runner *runner, uint32_t buffer, uint64_t offset, uint64_
   if (commands)
     runner->device->vk->CmdFillBuffer(commands, runner->buffers[buffer].handle,
                                       runner->buffers[buffer].offset + offset, size, 0);
-  runner->has_zeroed = true;
+  runner->needs_barrier = true;
+}
+
+void ingot_runner_snapshot(Runner *runner, bool restores) {
+  for (uint32_t i = 0; i < runner->device->variant->buffer_count; i++) {
+    const Buffer *own = &runner->buffers[i], *copy = &runner->snapshots[i];
+    const Buffer *from = restores ? copy : own, *to = restores ? own : copy;
+    VkCommandBuffer commands = copy->handle ? ingot_vk_continue_writes(runner) : NULL;
+    if (!commands) continue;
+    VkBufferCopy range = {from->offset, to->offset, snapshot_size(&runner->device->variant->buffers[i])};
+    runner->device->vk->CmdCopyBuffer(commands, from->handle, to->handle, 1, &range);
+    runner->needs_barrier = true;
+  }
 }
 
 // The barrier here also covers the upload of the weights, since a session's first run always has writes.

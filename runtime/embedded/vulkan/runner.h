@@ -23,6 +23,7 @@ struct Runner {
   const Runner *owner;   // of a member's buffers
   uint32_t slot;         // among those
   Buffer *buffers;       // for each of the variant's; empty for the weights
+  Buffer *snapshots;     // the second half of that array; empty for the buffers that have none
   Buffer logits;         // created when they are first fetched
   VkDescriptorPool descriptor_pool;
   VkDescriptorSet *sets; // by first binding
@@ -31,7 +32,8 @@ struct Runner {
 
   Slot slots[RUNNER_QUEUE_LIMIT];
   uint32_t oldest, queued;
-  bool is_writing, has_zeroed; // the next slot's writes have begun; their last command was a fill
+  bool is_writing,
+      needs_barrier; // the next slot's writes have begun; their last command was a fill or a copy
   VkResult write_result;
   bool should_spin;
   Slice *slice; // NULL until there has been one

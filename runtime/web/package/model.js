@@ -25,6 +25,8 @@ function remembered(map, key, make) {
 export class Model {
   /** @type {GPUBuffer[]} */
   buffers = [];
+  /** @type {(GPUBuffer | undefined)[]} of the buffers that have rings */
+  snapshots = [];
   /** @type {Map<Program, Dispatch[]>} */
   dispatches = new Map();
 
@@ -44,7 +46,7 @@ export class Model {
   constructor(device, variant) {
     this.device = device;
     this.variant = variant;
-    this.memoryBytes = variant.buffers.reduce((sum, { size }) => sum + size, 0);
+    this.memoryBytes = variant.buffers.reduce((sum, { size, snapshotSize }) => sum + size + snapshotSize, 0);
     /** Aborts when the device can no longer be trusted, with the error as its reason. */
     this.failed = this.#failure.signal;
     device.lost.then(({ message }) => {
@@ -79,6 +81,9 @@ export class Model {
       const { device, variant } = this;
       const usage = STORAGE | COPY_SRC | COPY_DST;
       this.buffers = variant.buffers.map(({ size }) => device.createBuffer({ size, usage }));
+      this.snapshots = variant.buffers.map(({ snapshotSize: size }) =>
+        size ? device.createBuffer({ size, usage }) : undefined,
+      );
 
       const steps = variant.programs.flatMap((program) => program.steps);
       const distinct = new Map(steps.map(({ parameters }) => [parameters.join(), parameters]));

@@ -43,6 +43,21 @@ export class Runner {
     });
   }
 
+  /** @param {boolean} restores */
+  snapshot(restores) {
+    const { device, buffers, snapshots } = this.#model;
+    if (!snapshots.some(Boolean)) return;
+    this.#writes.push(() => {
+      const encoder = device.createCommandEncoder();
+      for (const [index, copy] of snapshots.entries()) {
+        if (!copy) continue;
+        const [from, to] = restores ? [copy, buffers[index]] : [buffers[index], copy];
+        encoder.copyBufferToBuffer(from, 0, to, 0, copy.size);
+      }
+      device.queue.submit([encoder.finish()]);
+    });
+  }
+
   /** False if the program has not been prepared. @param {number} program @param {number} logitsSize */
   enqueue(program, logitsSize) {
     const dispatches = this.#model.dispatches.get(this.#model.variant.programs[program]);

@@ -46,7 +46,7 @@ export interface Variant {
   name: string;
   requirements: Requirement[];
   /** Weights have a `start` in the pack. A buffer that is not needed has a size of 0. */
-  buffers: { size: number; start?: number }[];
+  buffers: { size: number; snapshotSize: number; start?: number }[];
   kernels: { name: string; code: string; bindingCount: number }[];
   bindings: Binding[];
   programs: Program[];
