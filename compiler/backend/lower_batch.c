@@ -5,15 +5,6 @@
 
 #include <string.h>
 
-// Attention and convolutions find each row's past by its slot. Other state follows a step's rows in turn.
-static bool can_batch(const Variant *variant) {
-  const States *states = &variant->main.model->graph.states;
-  for (size_t i = 0; i < states->count; i++)
-    if (states->items[i]->kind != STATE_KEYS_AND_VALUES && states->items[i]->kind != STATE_INPUTS)
-      return false;
-  return !variant->env.target->webgpu;
-}
-
 // Returns the end of the buffer's fixed part.
 static uint64_t place_batch(Variant *variant, Placement *part, uint32_t rows) {
   const Plan *plan = &part->model->plan;
@@ -42,7 +33,7 @@ static Program lower_batch(Variant *variant, Placement *part, uint32_t rows) {
 
 // Without matrix instructions, more than one matvec's rows gain little.
 void variant_plan_batches(Variant *variant) {
-  if (!can_batch(variant)) return;
+  if (variant->env.target->webgpu) return;
   uint32_t most = variant->env.target->arithmetic == ARITHMETIC_SCALAR ? MATVEC_ROWS : BATCH_ROWS;
   Placement *part = memcpy(NEW(&variant->arena, Placement, 1), &variant->main, sizeof *part);
   uint64_t fixed_size = place_batch(variant, part, most), size = 0;

@@ -30,6 +30,7 @@ typedef struct {
   const RecurrenceSpec *spec;
   StateAddress state;
   Step step;
+  Value first_row; // of the step's tokens in the activations
   uint32_t columns, team, items;
   Value column, head, key_head, lane;
   Value is_real; // and not a team past the last column
@@ -74,7 +75,7 @@ static Value has_item(const Column *c, uint32_t item) {
 }
 
 static Value input(const Column *c, uint32_t activation, uint32_t lanes, Value token, Value place) {
-  return activation_load(c->env, activation, KIR_READ_ONLY, lanes, token, place);
+  return activation_load(c->env, activation, KIR_READ_ONLY, lanes, add(c->first_row, token), place);
 }
 
 static Value query_or_key(const Column *c, bool is_key, Value token, uint32_t item) {
@@ -137,7 +138,8 @@ static void take_token(const Column *c, Value token) {
   update(c, decay, key, change);
   Value answer = measure(c, query), position = step_position(c->step, token), next = add(position, 1);
   KIR_IF (both(c->is_real, eq(c->lane, 0))) {
-    activation_store(c->env, spec->output, token, c->column, mul(part(answer, 0), part(answer, 1)));
+    activation_store(c->env, spec->output, add(c->first_row, token), c->column,
+                     mul(part(answer, 0), part(answer, 1)));
     KIR_IF (is_kept(c, position)) store(recorded_change(c, position), 0, change);
   }
   KIR_IF (both(c->is_real, both(eq(rem(next, RECURRENCE_PERIOD), 0), is_kept(c, next))))
@@ -167,10 +169,17 @@ Launch recurrence_kernel(Arena *arena, const KernelSpec *spec) {
   Column c = {spec->env,
               spec->recurrence,
               {spec->state, parameter(PARAMETER_STATE)},
-              step_load(spec->rows),
+              step_of(spec),
+              value_of(0),
               columns,
               team,
               divide_up(shape.key_size / 4, team)};
+  uint32_t sequences = c.step.row_table ? spec->rows : 1;
+  if (c.step.row_table) {
+    c.first_row = built_in(KIR_GROUP_Y, sequences);
+    return_if(ge(c.first_row, c.step.rows));
+    c.step = step_alone(c.step, c.first_row);
+  }
   Value thread = thread_index(spec->env->target, THREADS);
   Value column = mad(built_in(KIR_GROUP_X, groups), THREADS / team, quot(thread, team));
   c.is_real = lt(column, columns);
@@ -184,5 +193,5 @@ Launch recurrence_kernel(Arena *arena, const KernelSpec *spec) {
     KIR_FOR (token, 0, c.step.rows, 1) take_token(&c, token);
   }
   if (spec->stores != STORES_BUT_HISTORY) store_history(&c);
-  return (Launch){kir_end(), {groups, 1, 1}};
+  return (Launch){kir_end(), {groups, sequences, 1}};
 }

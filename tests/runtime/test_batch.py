@@ -52,7 +52,9 @@ def assert_same_as_alone(drive, requests):
     return together
 
 
-@pytest.mark.parametrize("name", ["lfm2", pytest.param("gemma3", marks=pytest.mark.heavy)])
+@pytest.mark.parametrize(
+    "name", ["lfm2", *(pytest.param(name, marks=pytest.mark.heavy) for name in ("gemma3", "qwen3_5"))]
+)
 def test_random_mixes_give_each_request_its_own_tokens(ingot, family_pack, name):
     with batching(ingot, family_pack(name), 11) as drive:
         steps = [rows for seed in range(2) for rows in assert_same_as_alone(drive, mix(seed, 16))["steps"]]
