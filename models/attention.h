@@ -16,6 +16,7 @@ typedef struct {
   double proportion;      // if nothing states a kind, it is proportional, with this share of pairs turning
   bool is_never_scaled;   // by the older spelling's rope_scaling
   bool may_be_partial;    // it heeds partial_rotary_factor
+  bool scales_queries;    // it heeds llama_4_scaling_beta
   bool has_only_longrope; // which has also gone by the names su and yarn
 } RopeKeys;
 

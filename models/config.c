@@ -117,7 +117,8 @@ static uint32_t required_size(Config *config, const char *key, uint32_t most, ui
 void config_read_sizes(Config *config, ModelConfig *model) {
   model->layers = required_size(config, "num_hidden_layers", MAX_LAYERS, 0);
   model->hidden_size = required_size(config, "hidden_size", MAX_DIMENSION, 0);
-  model->intermediate_size = required_size(config, "intermediate_size", MAX_DIMENSION, 0);
+  model->intermediate_size = required_size(config, "intermediate_size", MAX_DIMENSION,
+                                           model->architecture->mlp_ratio * model->hidden_size);
   model->vocab_size = required_size(config, "vocab_size", MAX_DIMENSION, 0);
   model->heads = required_size(config, "num_attention_heads", MAX_DIMENSION, 0);
   model->kv_heads = required_size(config, "num_key_value_heads", MAX_DIMENSION, model->heads);

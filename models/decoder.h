@@ -8,3 +8,6 @@ const Op *llama_block(const Net *net, const Op *x, Attending how, bool has_mlp_b
 
 // Its second half.
 const Op *llama_mlp(const Net *net, const Op *x, bool has_bias);
+
+// A gated MLP whose first matrix is the gate's rows and then the up's.
+const Op *joined_mlp(const Net *net, const Op *x, const char *gate_up, const char *down, uint32_t width);

@@ -9,4 +9,7 @@ static void build(Net *net) {
   head(net, rms_norm(net, x, "norm"), 0);
 }
 
-const Architecture architecture_llama = {"llama", build, .gguf = {"llama", .interleaves_rope = true}};
+static const Spelling gguf_keys[] = {
+    {"blk.0.attn_output.bias", "attention_bias"}, {"blk.0.ffn_down.bias", "mlp_bias"}, {0}};
+
+const Architecture architecture_llama = {"llama", build, .gguf = {"llama", true, gguf_keys}};

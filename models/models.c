@@ -73,6 +73,14 @@ const Spelling USUAL_GGUF_KEYS[] = {
     {0},
 };
 
+const Spelling LLAVA_PREFIXES[] = {{"language_model.", ""},
+                                   {"model.language_model.", "model."},
+                                   {"vision_tower."},
+                                   {"model.vision_tower."},
+                                   {"multi_modal_projector."},
+                                   {"model.multi_modal_projector."},
+                                   {0}};
+
 const FusedModules FUSED_MODULES[] = {
     {".qkv_proj.", {".q_proj.", ".k_proj.", ".v_proj."}},
     {".c_attn.", {".q_proj.", ".k_proj.", ".v_proj."}},

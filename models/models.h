@@ -30,8 +30,9 @@ typedef struct {
 typedef struct {
   const char *name; // its general.architecture
   bool interleaves_rope;
-  const Spelling *keys;      // beyond the usual, without the architecture's name
-  const GgufModule *modules; // likewise
+  // Beyond the usual, without the architecture's name. A tensor's name stands for whether the file has it.
+  const Spelling *keys;
+  const GgufModule *modules; // beyond the usual
   // Completes the config that the keys gave. May be NULL.
   void (*describe)(json_t *config);
   bool reorders_heads; // in a way that reading keeps, so that no adapter fits
@@ -45,10 +46,15 @@ typedef struct Architecture {
   const char *wrapper_type; // of the multimodal checkpoint that has it as `text_config`
   const Spelling *prefixes; // of its tensors' names there. With no usual one, the tensors are not used.
   GgufForm gguf;
+  const char *const *transposed; // the endings of the matrices that safetensors holds as [in, out]
+  uint32_t mlp_ratio;            // intermediate_size over hidden_size, if the config may leave the first out
 } Architecture;
 
-#define ARCHITECTURES(X)                                                                                     \
-  X(llama) X(mistral) X(qwen2) X(qwen3) X(qwen3_5) X(smollm3) X(phi3) X(gemma3) X(gemma4) X(lfm2)
+// clang-format off
+#define ARCHITECTURES(X) \
+  X(llama) X(mistral) X(ministral3) X(qwen2) X(qwen3) X(qwen3_5) X(smollm3) X(phi3) \
+  X(gemma2) X(gemma3) X(gemma4) X(lfm2) X(granite) X(granite4) X(olmo2) X(olmo3) X(gpt2)
+// clang-format on
 
 #define DECLARE_ARCHITECTURE(name) extern const Architecture architecture_##name;
 ARCHITECTURES(DECLARE_ARCHITECTURE)
@@ -68,6 +74,7 @@ bool model_graph(Config *config, uint32_t context, Graph *graph);
 #define HEAD_TENSOR "lm_head.weight"
 extern const GgufModule USUAL_GGUF_MODULES[];
 extern const Spelling USUAL_GGUF_KEYS[];
+extern const Spelling LLAVA_PREFIXES[]; // of the wrappers that are laid out as LLaVA is
 extern const FusedModules FUSED_MODULES[];
 
 // For a `describe`. If a key has a list by layer, it keeps the first item, and `last_key` gets the last.

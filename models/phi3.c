@@ -10,23 +10,14 @@ static const Op *attention(const Net *net, const Op *x, Attending how) {
   return attend(net, position_heads(net, slice(net, qkv, 0, q), NULL, how.rope), cache, how);
 }
 
-static const Op *mlp(const Net *net, const Op *x) {
-  uint32_t width = net->model->intermediate_size;
-  label(net, "gate_up");
-  const Op *both = linear(net, x, "mlp.gate_up_proj", 2 * width, false);
-  const Op *gate = activation_in(net, "hidden_act", silu)(net, slice(net, both, 0, width));
-  const Op *h = times(net, gate, slice(net, both, width, width));
-  label(net, "down");
-  return linear(net, h, "mlp.down_proj", x->width, false);
-}
-
 static void build(Net *net) {
   const Op *x = embedding(net);
   Attending how = {rope_of(net, (RopeKeys){.may_be_partial = true, .has_only_longrope = true}),
                    config_size(net->config, "sliding_window", 0)};
   while (next_layer(net, x)) {
     x = sum(net, x, attention(net, rms_norm(net, x, "input_layernorm"), how));
-    x = sum(net, x, mlp(net, rms_norm(net, x, "post_attention_layernorm")));
+    const Op *h = rms_norm(net, x, "post_attention_layernorm");
+    x = sum(net, x, joined_mlp(net, h, "mlp.gate_up_proj", "mlp.down_proj", net->model->intermediate_size));
   }
   head(net, rms_norm(net, x, "norm"), 0);
 }

@@ -24,6 +24,8 @@ static const char *const KEYS[] = {"rope_type",
                                    "finetuned",
                                    "short_factor",
                                    "long_factor",
+                                   "llama_4_scaling_beta",
+                                   "max_position_embeddings", // a copy, which nothing reads
                                    "mrope_section",
                                    "mrope_interleaved", // a text has the same position on every axis
                                    NULL};
@@ -207,6 +209,10 @@ static Table read_table(const Net *net, RopeKeys keys, Field parameters, double 
   if (!check(&table, field_mapping(parameters, error_of(&table)) &&
                          field_check_keys(parameters, KEYS, false, error_of(&table))))
     table.parameters = (Field){parameters.document, parameters.path};
+  if (!keys.scales_queries && is_nonzero(&table, "llama_4_scaling_beta"))
+    config_refuse(net->config, field_get(parameters, "llama_4_scaling_beta"),
+                  arena_format(net->graph->arena, "queries that grow with the position in a %s",
+                               net->model->model_type));
   double share = 1;
   bool is_proportional = field_is_word(type_of(table.parameters), "proportional");
   if (keys.may_be_partial && !is_proportional)

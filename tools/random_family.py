@@ -17,11 +17,13 @@ import torch
 import transformers
 
 from random_checkpoint import LOGIT_STD, Settings, Tensor, write_shard, write_tokenizer
+from reference import auto_class
 
 Keys = dict[str, Any]
 SLIDING, FULL = "sliding_attention", "full_attention"
 LINEAR = "linear_attention"
 NORMS_THAT_ADD_ONE = (
+    "Gemma2RMSNorm",
     "Gemma3RMSNorm",
     "Qwen3_5RMSNorm",
 )
@@ -89,6 +91,31 @@ GEMMA4 = tiny(
     4, head_dim=24, global_head_dim=40, sliding_window=11, layer_types=[SLIDING, FULL, SLIDING, FULL]
 ) | {"vocab_size_per_layer_input": 331, "hidden_size_per_layer_input": 12, "final_logit_softcapping": 3.0}
 GEMMA4_LARGE = {"hidden_size_per_layer_input": 0, "attention_k_eq_v": True, "num_global_key_value_heads": 1}
+PIXTRAL = SIGLIP | {"model_type": "pixtral", "head_dim": 8, "image_size": 8, "patch_size": 4}
+GROWING_QUERIES = {"mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.4}
+GRANITE = {
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.2,
+    "residual_multiplier": 0.4,
+    "logits_scaling": 2.5,
+}
+DENSE_GRANITE4 = {"num_local_experts": 0, "num_experts_per_tok": 0, "position_embedding_type": "rope"}
+
+
+def gpt2(layers: int, hidden: int, heads: int, vocab: int, positions: int) -> Shape:
+    lengths = {"n_positions": positions, "n_ctx": positions}
+    return Shape(
+        "gpt2", {"n_layer": layers, "n_embd": hidden, "n_head": heads, "vocab_size": vocab} | lengths
+    )
+
+
+def granite4(keys: Keys) -> Shape:
+    own = {
+        "layer_types": [FULL] * keys["num_hidden_layers"],
+        "shared_intermediate_size": keys["intermediate_size"],
+    }
+    return Shape("granitemoehybrid", keys | DENSE_GRANITE4 | own)
+
 
 TINY = {
     "llama": Shape("llama", tiny(2, attention_bias=True, mlp_bias=True, hidden_act="gelu")),
@@ -105,6 +132,41 @@ TINY = {
             original_max_position_embeddings=256,
             max_position_embeddings=2048,
             rope_parameters=LONGROPE,
+        ),
+    ),
+    "phi4-mini": Shape(
+        "phi3",
+        tiny(2, tie_word_embeddings=True, original_max_position_embeddings=32, rope_parameters=LONGROPE),
+    ),
+    "ministral3": Shape("ministral3", tiny(2, head_dim=24, rope_parameters=YARN | GROWING_QUERIES)),
+    "ministral3-wrapped": Shape(
+        "ministral3",
+        tiny(2, head_dim=24, rope_parameters=YARN | GROWING_QUERIES, tie_word_embeddings=True),
+        "mistral3",
+        {"vision_config": PIXTRAL},
+    ),
+    "granite": Shape("granite", tiny(2, tie_word_embeddings=True) | GRANITE),
+    "granite4": granite4(tiny(2, mamba_n_heads=2) | GRANITE),
+    "olmo2": Shape("olmo2", tiny(2)),
+    "olmo3": Shape(
+        "olmo3",
+        tiny(
+            2,
+            sliding_window=11,
+            layer_types=[SLIDING, FULL],
+            rope_parameters={SLIDING: rope(1e3), FULL: YARN},
+        ),
+    ),
+    "gpt2": gpt2(2, 72, 6, 331, 256),
+    "gemma2": Shape(
+        "gemma2",
+        tiny(
+            2,
+            head_dim=24,
+            sliding_window=11,
+            query_pre_attn_scalar=10,
+            attn_logit_softcapping=2.0,
+            final_logit_softcapping=3.0,
         ),
     ),
     "gemma3": Shape("gemma3_text", GEMMA3 | {"final_logit_softcapping": 3.0}),
@@ -132,7 +194,19 @@ def gemma4(keys: Keys, period: int, **more: Any) -> Shape:
     return Shape("gemma4_text", keys | {"layer_types": types, "final_logit_softcapping": 30.0} | more)
 
 
+TIED = {"tie_word_embeddings": True}
+
 PUBLISHED = {
+    "gpt2-124m": gpt2(12, 768, 12, 50257, 1024),
+    "granite-3.3-2b": Shape("granite", sizes(40, 2048, 8192, 32, 8, 49159) | GRANITE | TIED),
+    "granite-4.0-micro": granite4(sizes(40, 2560, 8192, 40, 8, 100352) | GRANITE | TIED),
+    "ministral-3-3b": Shape("ministral3", sizes(26, 3072, 9216, 32, 8, 131072) | TIED),
+    "olmo-2-1b": Shape("olmo2", sizes(16, 2048, 8192, 16, 16, 100352)),
+    "olmo-3-7b": Shape("olmo3", sizes(32, 4096, 11008, 32, 32, 100278)),
+    "phi-4-mini": Shape(
+        "phi3", sizes(32, 3072, 8192, 24, 8, 200064) | TIED | {"partial_rotary_factor": 0.75}
+    ),
+    "gemma-2-2b": Shape("gemma2", sizes(26, 2304, 9216, 8, 4, 256000)),
     "gemma-3-270m": Shape("gemma3_text", sizes(18, 640, 2048, 4, 1, 262144) | {"sliding_window": 512}),
     "gemma-3-1b": Shape("gemma3_text", sizes(26, 1152, 6912, 4, 1, 262144) | {"sliding_window": 512}),
     "gemma-3-4b": Shape("gemma3_text", sizes(34, 2560, 10240, 8, 4, 262208) | {"sliding_window": 1024}),
@@ -165,7 +239,7 @@ def make_config(shape: Shape) -> Any:
 def list_tensors(config: Any) -> Iterator[Tensor]:
     """Activations stay near 1, norms' weights are not 1, and attention is sharp unless the model is deep."""
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(config)
+        model = auto_class(config).from_config(config)
     layers = config.get_text_config().num_hidden_layers
     yield from (Tensor(name, (1,)) for name, _ in model.named_buffers() if name.endswith("layer_scalar"))
     for name, parameter in model.named_parameters():  # yields a tied matrix once

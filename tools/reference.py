@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import torch
-from transformers import AutoModelForCausalLM
+import transformers
 
 Logits = npt.NDArray[np.float32]
 
@@ -27,6 +27,12 @@ def q4f16_1_round_trip(matrix: torch.Tensor) -> torch.Tensor:
     return ((codes - 7) * scales).reshape(rows, -1)[:, :columns].float()
 
 
+def auto_class(config: Any) -> Any:
+    """Some wrappers are not listed as causal models."""
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return transformers.AutoModelForCausalLM if is_causal else transformers.AutoModelForImageTextToText
+
+
 class Reference:
     """A loaded model. `config` replaces entries of config.json, to show what a mistake would do."""
 
@@ -36,7 +42,7 @@ class Reference:
         self.device = device
         attention = "eager"  # the others skip a cap on the scores
         # Widening after the move halves the bytes that cross to a GPU.
-        self.model = AutoModelForCausalLM.from_pretrained(
+        self.model = auto_class(transformers.AutoConfig.from_pretrained(checkpoint)).from_pretrained(
             checkpoint, dtype="auto", attn_implementation=attention, **config
         )
         self.model.to(device).float().eval()

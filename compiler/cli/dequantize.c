@@ -4,6 +4,7 @@
 #include "compiler/base/output.h"
 #include "compiler/compile.h"
 #include "compiler/weights/export.h"
+#include "models/models.h"
 
 #include <stdlib.h>
 
@@ -18,6 +19,9 @@ static void parse(int argc, char **argv, RecipeRequest *request, const char **ou
 }
 
 static bool dequantize(Recipe *recipe, const char *output, Error *error) {
+  if (recipe->model.architecture->transposed)
+    return fail(error, "a %s cannot be written back, since its checkpoints hold their matrices transposed",
+                recipe->model.model_type);
   TensorSource *source = recipe_tensors(recipe, error);
   if (!source) return false;
   BackendOptions options = recipe_backend_options(recipe);

@@ -124,6 +124,8 @@ bool stops_gather(const Recipe *recipe, TextAssets *assets, Error *error) {
       !add_ids(recipe, assets, field_get(recipe->root, "eos_token_id"), error) ||
       !add_ids(recipe, assets, field_get(recipe->generation, "eos_token_id"), error) ||
       !add_ids(recipe, assets, field_get(recipe->config, "eos_token_id"), error) ||
+      (recipe->model.wrapper.value &&
+       !add_ids(recipe, assets, field_get(recipe->model.file, "eos_token_id"), error)) ||
       !add_strings(&job->arena, assets, field_get(conv, "stop_str"), error) ||
       !add_strings(&job->arena, assets, field_get(recipe->generation, "stop_strings"), error))
     return false;

@@ -1,6 +1,7 @@
 #include "compiler/weights/aliases.h"
 
 #include "compiler/base/path.h"
+#include "compiler/weights/safetensors.h"
 
 #include <string.h>
 
@@ -106,6 +107,8 @@ bool resolve_aliases(Job *job, TensorSource *source, const ModelConfig *model, b
   if (!resolve_prefixes(&job->arena, source, model->architecture, error) ||
       !rename_tensors(&job->arena, source, model, *tied, error))
     return false;
+  if (model->architecture->transposed)
+    safetensors_transpose(&job->arena, source, model->architecture->transposed);
   if (source_find(source, EMBEDDING_TENSOR)) drop_other_heads(job, source);
   const SourceTensor *head = source_find(source, HEAD_TENSOR);
   if (!*tied || !head) return true;

@@ -2,6 +2,7 @@
 // checks as it does any others.
 #include "compiler/weights/gguf.h"
 
+#include "compiler/base/path.h"
 #include "compiler/weights/gguf_types.h"
 #include "models/dspark.h"
 
@@ -15,7 +16,7 @@ typedef struct {
 
 // These keys and the next follow the architecture's name.
 static const char *const REQUIRED_KEYS[] = {"block_count", "embedding_length", "feed_forward_length",
-                                            "attention.head_count", "attention.layer_norm_rms_epsilon"};
+                                            "attention.head_count"};
 
 static const Key SCALING_KEYS[] = {
     {"rope.scaling.type", "rope_type"},
@@ -24,6 +25,9 @@ static const Key SCALING_KEYS[] = {
     {"rope.scaling.yarn_attn_factor", "attention_factor"},
     {"rope.scaling.yarn_beta_fast", "beta_fast"},
     {"rope.scaling.yarn_beta_slow", "beta_slow"},
+    {"rope.scaling.yarn_truncate", "truncate"},
+    {"rope.scaling.yarn_log_multiplier", "mscale_all_dim"},
+    {"attention.temperature_scale", "llama_4_scaling_beta"},
 };
 
 // Features that are not supported, unless the architecture lists their key. Each is off when it is 0, "none",
@@ -36,6 +40,7 @@ static const struct {
     {"pooling_type", "an embedding model"},
     {"rope.scale_linear", "that old form of RoPE scaling", 1},
     {"rope.scaling.yarn_log_multiplier", "that form of YaRN"},
+    {"rope.scaling.yarn_ext_factor", "that form of YaRN", 1},
     {"attention.max_alibi_bias", "ALiBi"},
     {"attention.clamp_kqv", "clipped projections"},
     {"attention.scale", "a custom attention scale"},
@@ -182,6 +187,7 @@ static bool describe_rope(const Describer *describer, json_int_t head_dim, json_
       json_object_set(scaling, key->document, get_own(describer, key->gguf));
   if (!get_own(describer, "rope.scaling.type") && !is_off(get_own(describer, "rope.scaling.factor"), 1))
     json_object_set_new(scaling, "rope_type", json_string("linear")); // as llama.cpp takes it
+  if (json_object_get(scaling, "mscale_all_dim")) json_object_set_new(scaling, "mscale", json_integer(1));
   json_int_t rotary = json_integer_value(get_own(describer, "rope.dimension_count"));
   if (rotary <= 0 || head_dim <= 0) rotary = head_dim;
   if (is_listed(describer, "rope.dimension_count")) // the half keeps the product from being rounded down
@@ -214,7 +220,10 @@ static void describe_drafter(const Describer *describer, const GgufEntry *markov
 // A null, unlike no key, never means a model type's own default.
 static void copy_keys(const Describer *describer, const Spelling *keys, json_t *config) {
   for (const Spelling *key = keys; key && key->own; key++) {
+    const GgufHeader *part;
     json_t *value = get_own(describer, key->own);
+    if (starts_with(key->own, "blk.") && gguf_find_entry(describer->gguf, key->own, &part))
+      value = json_true();
     json_object_set(config, key->usual, is_off(value, 0) ? json_null() : value);
   }
 }
@@ -226,6 +235,10 @@ static bool describe_model(const Describer *describer) {
   for (size_t i = 0; i < COUNT_OF(REQUIRED_KEYS); i++)
     if (is_off(get_own(describer, REQUIRED_KEYS[i]), 0))
       return fail(describer->error, "%s.%s is missing", describer->name, REQUIRED_KEYS[i]);
+  const char *epsilon = "attention.layer_norm_epsilon";
+  if (!is_listed(describer, epsilon)) epsilon = "attention.layer_norm_rms_epsilon";
+  if (is_off(get_own(describer, epsilon), 0))
+    return fail(describer->error, "%s.%s is missing", describer->name, epsilon);
   copy_keys(describer, USUAL_GGUF_KEYS, config);
   copy_keys(describer, form->keys, config);
   const GgufHeader *part;

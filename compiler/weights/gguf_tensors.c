@@ -61,10 +61,22 @@ static bool read_codes(const TensorSource *source, const SourceTensor *tensor, u
   return true;
 }
 
+// Its elements lie as its matrix's rows do.
+static bool read_permuted_bias(const SourceTensor *bias, float *values, Error *error) {
+  StoredTensor column = *(const StoredTensor *)bias->stored;
+  column.row_bytes = column.type->block_bytes;
+  for (uint64_t i = 0; i < bias->columns; i++)
+    if (!weight_file_read_floats(column.file, row_offset(&column, i), column.type->float_type, values + i, 1,
+                                 error))
+      return false;
+  return true;
+}
+
 static bool read_rows(const TensorSource *source, const SourceTensor *tensor, uint64_t first_row,
                       size_t row_count, float *values, Error *error) {
   (void)source;
   const StoredTensor *stored = tensor->stored;
+  if (stored->permuted_head && tensor->rank == 1) return read_permuted_bias(tensor, values, error);
   size_t step = stored->permuted_head ? 1 : row_count;
   for (size_t row = 0; row < row_count; row += step)
     if (!weight_file_read_floats(stored->file, row_offset(stored, first_row + row), stored->type->float_type,

@@ -1,8 +1,9 @@
 // A safetensors file is a 64-bit length, a JSON header of that length, and the tensors' bytes.
 #include "compiler/weights/safetensors.h"
 
-#include "compiler/weights/file.h"
+#include "compiler/base/path.h"
 #include "compiler/weights/foreign.h"
+#include "compiler/weights/transposed.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -10,6 +11,7 @@
 #include <string.h>
 
 enum { MAX_HEADER_SIZE = 100000000 }; // the format's own limit
+enum { LONGEST_TRANSPOSED_ROW = 1 << 15 };
 
 static const char *const TYPE_NAMES[] = {[STORED_BF16] = "BF16", [STORED_F16] = "F16", [STORED_F32] = "F32"};
 
@@ -18,6 +20,7 @@ typedef struct {
   FloatType type;
   const WeightFile *shard;
   uint64_t offset, size;
+  StoredMatrix transposed; // if it is read so
 } StoredTensor;
 
 typedef struct {
@@ -25,6 +28,7 @@ typedef struct {
   WeightFile *shards;
   size_t shard_count;
   LIST(StoredTensor) tensors;
+  BandCache *bands;
 } Safetensors;
 
 static bool get_size(const json_t *list, size_t index, uint64_t *size) {
@@ -163,9 +167,43 @@ bool safetensors_read(const SourceTensor *tensor, uint64_t first, size_t count, 
   return weight_file_read_floats(stored->shard, offset, stored->type, values, count, error);
 }
 
+void safetensors_transpose(Arena *arena, TensorSource *source, const char *const *endings) {
+  uint64_t longest = 0;
+  for (SourceTensor *tensor = source->tensors.items; tensor < source->tensors.items + source->tensors.count;
+       tensor++) {
+    const char *const *ending = endings;
+    while (*ending && !path_ends_with(tensor->name, *ending)) ending++;
+    // The bands of a wider one would fill the memory. It stays as it is, and its shape is refused.
+    if (!*ending || tensor->rank != 2 || tensor->rows > LONGEST_TRANSPOSED_ROW) continue;
+    StoredTensor *stored = (StoredTensor *)tensor->stored;
+    stored->transposed = (StoredMatrix){stored->shard, stored->offset, tensor->columns, tensor->rows,
+                                        float_type_size(stored->type)};
+    tensor->rows = stored->transposed.rows;
+    tensor->columns = stored->transposed.columns;
+    if (tensor->columns > longest) longest = tensor->columns;
+  }
+  ((Safetensors *)source)->bands = band_cache_create(arena, longest * sizeof(float));
+}
+
+static bool read_transposed(BandCache *bands, const StoredTensor *stored, uint64_t first_row,
+                            size_t row_count, float *values, Error *error) {
+  Arena arena = {0};
+  size_t columns = stored->transposed.columns;
+  float *items = NEW(&arena, float, columns);
+  bool read = true;
+  for (size_t i = 0; read && i < row_count; i++) {
+    read = read_transposed_row(bands, &stored->transposed, first_row + i, items, error);
+    widen_floats(stored->type, items, values + i * columns, columns);
+  }
+  arena_free(&arena);
+  return read;
+}
+
 static bool read_rows(const TensorSource *source, const SourceTensor *tensor, uint64_t first_row,
                       size_t row_count, float *values, Error *error) {
-  (void)source;
+  const StoredTensor *stored = tensor->stored;
+  if (stored->transposed.file)
+    return read_transposed(((const Safetensors *)source)->bands, stored, first_row, row_count, values, error);
   return safetensors_read(tensor, first_row * tensor->columns, row_count * tensor->columns, values, error);
 }
 

@@ -9,7 +9,7 @@ from check_logits import random_prompt
 from families import VOCABULARY
 from interpreting import EXACT, interpreted_logits
 from llama_cpp import convert_to_gguf
-from random_family import TINY, write_family
+from random_family import FULL, GROWING_QUERIES, SLIDING, TINY, YARN, rope, write_family
 from reference import Reference, relative_l2
 
 pytestmark = pytest.mark.heavy
@@ -18,13 +18,22 @@ TOKENS = random_prompt(70, VOCABULARY)
 
 # The keys that GGUF has no place for, with the values that llama.cpp assumes.
 GGUF_SHAPES = {
-    "llama": {"hidden_act": "silu", "attention_bias": False, "mlp_bias": False},
+    "llama": {"hidden_act": "silu"},
     "mistral": {"sliding_window": None},
     "qwen2": {"use_sliding_window": False},
     "qwen3": {},
     "qwen3_5": {"mtp_num_hidden_layers": 1},
     "smollm3": {"no_rope_layer_interval": 4, "num_hidden_layers": 5},
     "phi3": {},
+    "phi4-mini": {},
+    "ministral3": {},
+    "ministral3-wrapped": {},
+    "granite": {},
+    "granite4": {},
+    "olmo2": {},
+    "olmo3": {},
+    "gpt2": {},
+    "gemma2": {"query_pre_attn_scalar": 24},
     "gemma3": {"query_pre_attn_scalar": 24, "layer_types": None, "num_hidden_layers": 7},
     "gemma4": {},
     "gemma4-wrapped": {},
@@ -42,9 +51,61 @@ def test_safetensors_give_the_logits_of_transformers(tmp_path, name):
     assert worst_error(checkpoint, checkpoint) < EXACT
 
 
+def respell(checkpoint, **more):
+    """Writes the config as transformers 4 did, in which most models were published."""
+    config = json.loads((checkpoint / "config.json").read_text())
+    text = config.get("text_config", config)
+    scaling = text.pop("rope_parameters")
+    if local := scaling.get("sliding_attention"):
+        text["rope_local_base_freq"], scaling = local["rope_theta"], scaling["full_attention"]
+    text |= {key: scaling.pop(key) for key in ("rope_theta", "partial_rotary_factor") if key in scaling}
+    text["rope_scaling"] = None if scaling["rope_type"] == "default" else scaling
+    (checkpoint / "config.json").write_text(json.dumps(config | more))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "more"),
+    [
+        ("phi4-mini", {}, {}),
+        ("gemma2", {}, {"layer_types": None}),
+        ("gemma3", {}, {}),
+        ("granite4", {}, {"layer_types": ["attention"] * 2}),
+        ("olmo3", {"rope_parameters": {SLIDING: rope(1e4), FULL: YARN}}, {}),
+    ],
+)
+def test_the_older_spelling_changes_nothing(tmp_path, name, keys, more):
+    checkpoint = write_family(tmp_path, TINY[name].with_keys(**keys))
+    expected = interpreted_logits(checkpoint, TOKENS)
+    respell(checkpoint, **more)
+    assert (interpreted_logits(checkpoint, TOKENS) == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "message"),
+    [
+        ("granite4", {"layer_types": ["attention", "mamba"]}, "Mamba layers"),
+        ("granite4", {"num_local_experts": 4}, "num_local_experts is 4"),
+        ("gpt2", {"add_cross_attention": True}, "add_cross_attention"),
+        ("gpt2", {"n_positions": 64}, "has learned only 64 positions"),
+        ("gpt2", {"n_head": 5}, "heads do not add up"),
+        ("gemma2", {"use_bidirectional_attention": True}, "attention that looks ahead"),
+        ("olmo2", {"clip_qkv": 8}, "clip_qkv is 8"),
+        ("mistral", {"rope_parameters": YARN | GROWING_QUERIES}, "llama_4_scaling_beta"),
+        ("ministral3", {"rope_parameters": None}, "rope_parameters is missing"),
+    ],
+)
+def test_what_is_not_understood_is_refused_by_name(tmp_path, name, keys, message):
+    path = write_family(tmp_path, TINY[name]) / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | keys))
+    with pytest.raises(AssertionError, match=message):
+        interpreted_logits(tmp_path, TOKENS)
+
+
 @pytest.mark.parametrize("name", GGUF_SHAPES)
 def test_the_gguf_of_llama_cpp_gives_them_too(tmp_path, name):
     checkpoint = write_family(tmp_path / "model", TINY[name].with_keys(**GGUF_SHAPES[name]), "f32")
+    if name == "granite4":  # the converter knows only this name for its layers
+        respell(checkpoint, layer_types=["attention"] * 2, architectures=["GraniteMoeHybridForCausalLM"])
     assert worst_error(convert_to_gguf(checkpoint, tmp_path / "model.gguf"), checkpoint) < EXACT
 
 

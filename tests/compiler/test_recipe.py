@@ -231,9 +231,9 @@ def test_an_unsupported_config_is_refused_by_name(workbench, key, value, message
 
 
 def test_another_architecture_is_named_before_its_missing_keys(workbench):
-    workbench.write('{"n_embd": 768,\n"model_type": "gpt2"}', "model/config.json")
+    workbench.write('{"n_embd": 768,\n"model_type": "gptj"}', "model/config.json")
     refusal = workbench.refusal()
-    assert "config.json:2: " in refusal and "gpt2" in refusal
+    assert "config.json:2: " in refusal and "gptj" in refusal
 
 
 def test_a_damaged_config(workbench):

@@ -24,6 +24,10 @@ ON_KERNELS = [
     "llama",
     "phi3",
     "gemma4",
+    "ministral3",
+    "olmo2",
+    "gpt2",
+    "gemma2",
 ]
 
 

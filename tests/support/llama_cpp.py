@@ -60,6 +60,8 @@ def convert_to_gguf(checkpoint, path, kind="ALL_F32", real_tokenizer=False, **op
     with converter() as conversion, torch.inference_mode():
         name = class_name(config)
         keys = conversion.ModelBase.load_hparams(checkpoint, False) | {"architectures": [name]}
+        if "layer_types" in config:  # as they are spelt in the file
+            keys["layer_types"] = config["layer_types"]
         file_type = sys.modules["gguf"].LlamaFileType[kind]
         with mock.patch.object(conversion.ModelBase, "load_hparams", return_value=keys):
             model = conversion.get_model_class(name)(checkpoint, file_type, path, **options)
