@@ -173,14 +173,13 @@ static void apply_filters(const Pick *pick, Variable token) {
   }
   KIR_IF (gt(min_p, 0.0)) set(floor, max(floor, add(pick->top, min(log2_of(min_p), 0.0))));
 
-  Variable draws = variable(0);
-  KIR_LOOP () {
+  // The loop is counted, because SwiftShader can spin for ever in one that only a vote ends.
+  KIR_FOR (draws, 1, MOST_DRAWS + 1, 1) {
     Value level = load(pick->candidates.levels, token), higher = just_above(level);
     Variable mass_above = variable(0.0);
     KIR_IF (both(ge(level, floor), lt(top_p, 1.0))) set(mass_above, mass_from(pick, higher));
     Value accepted = either(ge(level, pick->top), both(ge(level, floor), lt(mass_above, mul(top_p, total))));
     break_if(accepted);
-    set(draws, add(draws, 1));
     set(token, draw_from(pick, choose(lt(draws, MOST_DRAWS), min(max(higher, floor), pick->top), pick->top)));
   }
 }
