@@ -22,6 +22,8 @@ const Op *project_to_cache(const Net *net, const Op *x, const State *state, Atte
 const Op *attend(const Net *net, const Op *q, const Op *cache, Attending how) {
   if (!how.scoring.scale) how.scoring.scale = 1 / sqrt(cache->state->head_size);
   const Op *attended = graph_attention(net->graph, q, cache, how.scoring);
+  if (how.sinks)
+    attended = graph_with_sinks(net->graph, attended, tensor(net, how.sinks, 1, net->model->heads));
   label(net, "output");
   return linear(net, attended, how.output ? how.output : "self_attn.o_proj", net->model->hidden_size,
                 how.has_output_bias);

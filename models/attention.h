@@ -30,6 +30,7 @@ typedef struct {
   bool has_bias, has_output_bias;
   const char *q_norm, *k_norm; // the modules of the heads' norms, or NULL
   const char *output;          // by default self_attn.o_proj
+  const char *sinks;           // their tensor, or NULL
 } Attending;
 
 // With the usual q_proj, k_proj and v_proj.

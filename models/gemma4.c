@@ -1,6 +1,7 @@
 // Gemma 4: Gemma 3's block, with wider heads in the full layers. In the small sizes the last layers attend
 // over the caches of earlier ones, and each layer takes an embedding of its own.
 #include "models/attention.h"
+#include "models/gemma4_experts.h"
 #include "models/models.h"
 
 #include <math.h>
@@ -44,9 +45,8 @@ static const Op *attention(const Net *net, const Op *x, Kind *kind, bool shares_
 }
 
 static const Op *feed_forward(const Net *net, const Op *x, Nonlinearity *activation) {
-  if (config_flag(net->config, "enable_moe_block", false))
-    config_refuse(net->config, config_field(net->config, "enable_moe_block"), "a mixture of experts");
-  return gated_mlp(net, rms_norm(net, x, "pre_feedforward_layernorm"), activation, false);
+  const Op *h = gated_mlp(net, rms_norm(net, x, "pre_feedforward_layernorm"), activation, false);
+  return config_flag(net->config, "enable_moe_block", false) ? gemma4_add_experts(net, x, h, activation) : h;
 }
 
 // A row with a slice of `size` for each layer.
@@ -130,6 +130,8 @@ static const Default defaults[] = {{"num_key_value_heads", 4},
                                    {"vocab_size", 262144},
                                    {0}};
 
+static const Spelling keys[] = {{"top_k_experts", "num_experts_per_tok"}, {0}};
+
 static const Spelling prefixes[] = {{"model.language_model.", "model."},
                                     {"model.vision_tower."},
                                     {"model.audio_tower."},
@@ -143,6 +145,9 @@ static const Spelling gguf_keys[] = {{"rope.freq_base_swa", "rope_local_base_fre
                                      {"attention.shared_kv_layers", "num_kv_shared_layers"},
                                      {"embedding_length_per_layer_input", "hidden_size_per_layer_input"},
                                      {"final_logit_softcapping", "final_logit_softcapping"},
+                                     {"expert_count", "num_experts"},
+                                     {"expert_used_count", "top_k_experts"},
+                                     {"expert_feed_forward_length", "moe_intermediate_size"},
                                      {0}};
 
 static const GgufModule gguf_modules[] = {{"per_layer_token_embd.", "embed_tokens_per_layer."},
@@ -155,11 +160,21 @@ static const GgufModule gguf_modules[] = {{"per_layer_token_embd.", "embed_token
                                           {"proj.", "per_layer_projection."},
                                           {"post_norm.", "post_per_layer_input_norm."},
                                           {"layer_output_scale.weight", "layer_scalar"},
+                                          {"ffn_gate_inp.scale", "router.scale"},
+                                          {"ffn_gate_inp.", "router.proj."},
+                                          {"ffn_down_exps.scale", "router.per_expert_scale"},
+                                          {"ffn_gate_up_exps.weight", "experts.gate_up_proj"},
+                                          {"ffn_down_exps.", "experts.down_proj."},
+                                          {"pre_ffw_norm_2.", "pre_feedforward_layernorm_2."},
+                                          {"post_ffw_norm_1.", "post_feedforward_layernorm_1."},
+                                          {"post_ffw_norm_2.", "post_feedforward_layernorm_2."},
                                           {0}};
 
 // GGUF's usual head is that of the full layers. They have a count of KV heads of their own only where their
 // keys are their values. If the tensors say otherwise, they are refused.
 static void describe_gguf(json_t *config) {
+  json_object_set_new(config, "enable_moe_block",
+                      json_boolean(json_is_integer(json_object_get(config, "num_experts"))));
   json_object_set(config, "global_head_dim", json_object_get(config, "head_dim"));
   json_object_set(config, "head_dim", json_object_get(config, "local_head_dim"));
   json_object_set_new(
@@ -178,6 +193,7 @@ static void describe_gguf(json_t *config) {
 const Architecture architecture_gemma4 = {"gemma4_text",
                                           build,
                                           defaults,
+                                          keys,
                                           .wrapper_type = "gemma4",
                                           .prefixes = prefixes,
                                           .gguf = {"gemma4", false, gguf_keys, gguf_modules, describe_gguf}};

@@ -56,6 +56,11 @@ const GgufModule USUAL_GGUF_MODULES[] = {
     {"ffn_gate.", "mlp.gate_proj."},
     {"ffn_up.", "mlp.up_proj."},
     {"ffn_down.", "mlp.down_proj."},
+    {"ffn_gate_inp.", "mlp.gate."},
+    {"ffn_gate_exps.", "mlp.experts.gate_proj."},
+    {"ffn_up_exps.", "mlp.experts.up_proj."},
+    {"ffn_gate_up_exps.weight", "mlp.experts.gate_up_proj"},
+    {"ffn_down_exps.", "mlp.experts.down_proj."},
     {0},
 };
 

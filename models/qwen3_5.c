@@ -127,11 +127,20 @@ const Spelling QWEN3_5_PREFIXES[] = {{"model.language_model.", "model."},
                                      {0}};
 
 const Spelling QWEN3_5_GGUF_KEYS[] = {
-    {"ssm.conv_kernel", "linear_conv_kernel_dim"},     {"ssm.state_size", "linear_key_head_dim"},
-    {"ssm.group_count", "linear_num_key_heads"},       {"ssm.time_step_rank", "linear_num_value_heads"},
-    {"ssm.inner_size", "linear_value_head_dim"},       {"full_attention_interval", "full_attention_interval"},
-    {"attention.recurrent_layers", "layer_types"},     {"nextn_predict_layers", "mtp_num_hidden_layers"},
-    {"rope.dimension_count", "partial_rotary_factor"}, {0}};
+    {"ssm.conv_kernel", "linear_conv_kernel_dim"},
+    {"ssm.state_size", "linear_key_head_dim"},
+    {"ssm.group_count", "linear_num_key_heads"},
+    {"ssm.time_step_rank", "linear_num_value_heads"},
+    {"ssm.inner_size", "linear_value_head_dim"},
+    {"full_attention_interval", "full_attention_interval"},
+    {"attention.recurrent_layers", "layer_types"},
+    {"nextn_predict_layers", "mtp_num_hidden_layers"},
+    {"rope.dimension_count", "partial_rotary_factor"},
+    {"expert_count", "num_experts"},
+    {"expert_used_count", "num_experts_per_tok"},
+    {"expert_feed_forward_length", "moe_intermediate_size"},
+    {"expert_shared_feed_forward_length", "shared_expert_intermediate_size"},
+    {0}};
 
 const GgufModule QWEN3_5_GGUF_MODULES[] = {
     {"output_norm.", "norm.", .has_one_added = true},
@@ -148,6 +157,10 @@ const GgufModule QWEN3_5_GGUF_MODULES[] = {
     {"ssm_conv1d.", "linear_attn.conv1d."},
     {"ssm_norm.", "linear_attn.norm."},
     {"ssm_out.", "linear_attn.out_proj."},
+    {"ffn_gate_inp_shexp.", "mlp.shared_expert_gate."},
+    {"ffn_gate_shexp.", "mlp.shared_expert.gate_proj."},
+    {"ffn_up_shexp.", "mlp.shared_expert.up_proj."},
+    {"ffn_down_shexp.", "mlp.shared_expert.down_proj."},
     {0}};
 
 static json_int_t count_in(const json_t *config, const char *key) {

@@ -17,15 +17,18 @@ import torch
 import transformers
 
 from random_checkpoint import LOGIT_STD, Settings, Tensor, write_shard, write_tokenizer
+from random_experts import ROUTERS, as_published, make_routers_decisive
 from reference import auto_class
 
 Keys = dict[str, Any]
 SLIDING, FULL = "sliding_attention", "full_attention"
 LINEAR = "linear_attention"
+LARGEST_TINY = 256  # hidden size
 NORMS_THAT_ADD_ONE = (
     "Gemma2RMSNorm",
     "Gemma3RMSNorm",
     "Qwen3_5RMSNorm",
+    "Qwen3_5MoeRMSNorm",
 )
 
 
@@ -69,6 +72,26 @@ def qwen3_5(dimensions: Keys, value_heads: int, tied: bool = True) -> Shape:
     return Shape("qwen3_5_text", dimensions | linear_heads(16, 128, value_heads, 128) | keys)
 
 
+def experts(count: int, chosen: int, width: int) -> Keys:
+    return {"num_experts": count, "num_experts_per_tok": chosen, "moe_intermediate_size": width}
+
+
+def gemma4_experts(count: int, chosen: int, width: int) -> Keys:
+    return {
+        "enable_moe_block": True,
+        "num_experts": count,
+        "top_k_experts": chosen,
+        "moe_intermediate_size": width,
+    }
+
+
+def qwen3_5_moe(keys: Keys) -> Shape:
+    """Its only dense MLP is the expert that all tokens share."""
+    keys = dict(keys)
+    keys["shared_expert_intermediate_size"] = keys.pop("intermediate_size")
+    return Shape("qwen3_5_moe_text", keys)
+
+
 def tiny(layers: int, **keys: Any) -> Keys:
     """No size is a whole number of tiles, and a window or an original context is soon passed."""
     return sizes(layers, 72, 100, 6, 2, 331) | {"max_position_embeddings": 256} | keys
@@ -87,6 +110,10 @@ QWEN3_5 = tiny(3, head_dim=24, layer_types=[LINEAR, FULL, LINEAR]) | linear_head
 QWEN3_5["rope_parameters"] = rope(
     1e4, partial_rotary_factor=0.5, mrope_section=[2, 2, 2], mrope_interleaved=True
 )
+GPT_OSS = tiny(
+    2, head_dim=16, sliding_window=11, num_local_experts=6, num_experts_per_tok=2, swiglu_limit=1.5
+)
+GPT_OSS["rope_parameters"] = YARN | {"truncate": False}
 GEMMA4 = tiny(
     4, head_dim=24, global_head_dim=40, sliding_window=11, layer_types=[SLIDING, FULL, SLIDING, FULL]
 ) | {"vocab_size_per_layer_input": 331, "hidden_size_per_layer_input": 12, "final_logit_softcapping": 3.0}
@@ -123,6 +150,14 @@ TINY = {
     "qwen2": Shape("qwen2", tiny(2, use_sliding_window=True, sliding_window=11, max_window_layers=1)),
     "qwen3": Shape("qwen3", tiny(2, head_dim=40, rope_parameters=YARN)),
     "qwen3_5": Shape("qwen3_5_text", QWEN3_5),
+    "qwen3_moe": Shape("qwen3_moe", tiny(3, head_dim=24, mlp_only_layers=[1]) | experts(7, 3, 42)),
+    "qwen3_5_moe": qwen3_5_moe(QWEN3_5 | experts(6, 2, 42)),
+    "lfm2_moe": Shape(
+        "lfm2_moe",
+        tiny(3, layer_types=["conv", FULL, "conv"], num_dense_layers=1, routed_scaling_factor=1.5)
+        | experts(6, 3, 42),
+    ),
+    "gpt_oss": Shape("gpt_oss", GPT_OSS),
     "smollm3": Shape("smollm3", tiny(3, no_rope_layer_interval=2)),
     "phi3": Shape(
         "phi3",
@@ -177,6 +212,13 @@ TINY = {
         {"vision_config": SIGLIP | {"image_size": 8, "patch_size": 4}, "mm_tokens_per_image": 4},
     ),
     "gemma4": Shape("gemma4_text", GEMMA4 | {"num_kv_shared_layers": 2, "use_double_wide_mlp": True}),
+    "gemma4_moe": Shape(
+        "gemma4_text",
+        GEMMA4
+        | GEMMA4_LARGE
+        | {"num_hidden_layers": 2, "layer_types": [SLIDING, FULL]}
+        | gemma4_experts(6, 2, 42),
+    ),
     "gemma4-wrapped": Shape(
         "gemma4_text",
         GEMMA4 | GEMMA4_LARGE | {"num_hidden_layers": 2, "layer_types": [SLIDING, FULL]},
@@ -214,12 +256,34 @@ PUBLISHED = {
         sizes(35, 1536, 6144, 8, 1, 262144), 5, num_kv_shared_layers=20, use_double_wide_mlp=True
     ),
     "gemma-4-e4b": gemma4(sizes(42, 2560, 10240, 8, 2, 262144), 6, num_kv_shared_layers=18),
+    "gemma-4-26b-a4b": gemma4(
+        sizes(30, 2816, 2112, 16, 8, 262144) | GEMMA4_LARGE | gemma4_experts(128, 8, 704),
+        6,
+        sliding_window=1024,
+        num_global_key_value_heads=2,
+    ),
     "lfm2.5-1.2b": Shape("lfm2", sizes(16, 2048, 8192, 32, 8, 65536) | LFM2_ATTENTION),
     "phi-3.5-mini": Shape("phi3", sizes(32, 3072, 8192, 32, 32, 32064)),
     "qwen3.5-0.8b": qwen3_5(sizes(24, 1024, 3584, 8, 2, 248320), 16),
     "qwen3.5-2b": qwen3_5(sizes(24, 2048, 6144, 8, 2, 248320), 16),
     "qwen3.5-4b": qwen3_5(sizes(32, 2560, 9216, 16, 4, 248320), 32),
     "qwen3.5-9b": qwen3_5(sizes(32, 4096, 12288, 16, 4, 248320), 32, tied=False),
+    "qwen3-30b-a3b": Shape(
+        "qwen3_moe",
+        sizes(48, 2048, 6144, 32, 4, 151936)
+        | experts(128, 8, 768)
+        | {"head_dim": 128, "norm_topk_prob": True},
+    ),
+    "qwen3.5-35b-a3b": qwen3_5_moe(
+        qwen3_5(sizes(40, 2048, 512, 16, 2, 248320), 32, tied=False).keys | experts(256, 8, 512)
+    ),
+    "lfm2-8b-a1b": Shape(
+        "lfm2_moe",
+        sizes(24, 2048, 7168, 32, 8, 65536)
+        | experts(32, 4, 1792)
+        | {"layer_types": [FULL if i in (2, 6, 10, 14, 18, 21) else "conv" for i in range(24)]},
+    ),
+    "gpt-oss-20b": Shape("gpt_oss", sizes(24, 2880, 2880, 64, 8, 201088) | {"num_local_experts": 32}),
     "smollm3-3b": Shape("smollm3", sizes(36, 2048, 11008, 16, 4, 128256)),
 }
 
@@ -242,7 +306,8 @@ def list_tensors(config: Any) -> Iterator[Tensor]:
         model = auto_class(config).from_config(config)
     layers = config.get_text_config().num_hidden_layers
     yield from (Tensor(name, (1,)) for name, _ in model.named_buffers() if name.endswith("layer_scalar"))
-    for name, parameter in model.named_parameters():  # yields a tied matrix once
+    biases = [(name, buffer) for name, buffer in model.named_buffers() if name.endswith("expert_bias")]
+    for name, parameter in [*model.named_parameters(), *biases]:  # has a tied matrix once
         shape, module = tuple(parameter.shape), model.get_submodule(name.rpartition(".")[0])
         if name.endswith("bias"):
             yield Tensor(name, shape, 0.3)
@@ -250,6 +315,8 @@ def list_tensors(config: Any) -> Iterator[Tensor]:
             yield Tensor(name, shape, mean=5.0, shift=-8.0)
         elif name.endswith("k_norm.weight") and config.model_type.startswith("gemma4"):
             yield Tensor(name, shape, mean=1.5 / math.sqrt(shape[0]))  # nothing else scales its scores
+        elif name.endswith("sinks"):  # they take a good share of the attention
+            yield Tensor(name, shape, mean=3.0)
         elif len(shape) == 1:
             yield Tensor(name, shape, shift=-1.0 if type(module).__name__ in NORMS_THAT_ADD_ONE else 0.0)
         elif shape[0] == config.get_text_config().vocab_size:
@@ -264,7 +331,10 @@ def list_tensors(config: Any) -> Iterator[Tensor]:
 def write_family(folder: Path, shape: Shape, dtype: str = "bf16", seed: int = 0) -> Path:
     config = make_config(shape)
     folder.mkdir(parents=True, exist_ok=True)
-    write_shard(folder / "model.safetensors", Settings(dtype=dtype, seed=seed), list(list_tensors(config)))
+    tensors = [part for tensor in list_tensors(config) for part in as_published(shape.model_type, tensor)]
+    write_shard(folder / "model.safetensors", Settings(dtype=dtype, seed=seed), tensors)
+    if any(tensor.name.endswith(ROUTERS) for tensor in tensors) and shape.keys["hidden_size"] <= LARGEST_TINY:
+        make_routers_decisive(folder / "model.safetensors", shape.model_type, shape.keys["hidden_size"])
     write_tokenizer(folder, shape.keys["vocab_size"])
     config.save_pretrained(folder)
     return folder

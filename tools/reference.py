@@ -15,6 +15,7 @@ Logits = npt.NDArray[np.float32]
 
 LOGITS_BOUND = 0.01  # on each row's relative L2 distance
 QUANTIZATIONS = ("q0f16", "q4f16_1")
+NEVER_QUANTIZED = (".gate.weight", ".router.weight", ".router.proj.weight", ".shared_expert_gate.weight")
 
 
 def q4f16_1_round_trip(matrix: torch.Tensor) -> torch.Tensor:
@@ -41,15 +42,23 @@ class Reference:
             raise ValueError(f"no reference for {quantization}")
         self.device = device
         attention = "eager"  # the others skip a cap on the scores
+        config = {"experts_implementation": "eager"} | config  # the others take only aligned sizes
         # Widening after the move halves the bytes that cross to a GPU.
         self.model = auto_class(transformers.AutoConfig.from_pretrained(checkpoint)).from_pretrained(
             checkpoint, dtype="auto", attn_implementation=attention, **config
         )
         self.model.to(device).float().eval()
         if quantization == "q4f16_1":
-            for parameter in self.model.parameters():  # yields a tied matrix once
+            for name, parameter in self.model.named_parameters():  # yields a tied matrix once
+                if name.endswith(("bias", *NEVER_QUANTIZED)):
+                    continue
                 if parameter.ndim == 2:
                     parameter.data = q4f16_1_round_trip(parameter.data)
+                elif ".experts." in name:
+                    for matrix in (
+                        parameter.data.mT if self.model.config.model_type == "gpt_oss" else parameter.data
+                    ):
+                        matrix.copy_(q4f16_1_round_trip(matrix))
 
     def logits(self, tokens: Sequence[int], last: int = 0) -> Logits:
         """[len(tokens), vocab], or only the `last` rows. Row i predicts the token after tokens[i]."""

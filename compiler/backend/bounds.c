@@ -6,6 +6,7 @@
 #include "compiler/weights/constants.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { ROWS_AT_ONCE = 16 };
 
@@ -51,9 +52,22 @@ static bool row_lengths(const Bounder *bounder, const Weight *weight, const floa
                       &(RowLengths){bounder->source, weight, scales, lengths}, bounder->error);
 }
 
+// Each choice's part of `result` gets the largest of any expert's `values`.
+static void largest_of_experts(const Op *op, Routing routing, const float *values, size_t count,
+                               float *result) {
+  size_t size = op->width / routing.chosen, own = count / routing.experts;
+  for (size_t i = 0; i < size; i++)
+    for (size_t expert = 0; expert < routing.experts; expert++)
+      result[i] = fmaxf(result[i], values[expert * own + i % own]);
+  for (size_t i = size; i < op->width; i++) result[i] = result[i - size];
+}
+
 // By Cauchy and Schwarz.
 static bool bound_product(const Bounder *bounder, const Op *op, const Bounds *x, Bounds *bounds) {
-  if (!row_lengths(bounder, op->weight, x->usual, bounds->usual)) return false;
+  const Routing *routing = op_routing(op);
+  float *lengths = routing ? NEW(bounder->arena, float, op->weight->rows) : bounds->usual;
+  if (!row_lengths(bounder, op->weight, x->usual, lengths)) return false;
+  if (routing) largest_of_experts(op, *routing, lengths, op->weight->rows, bounds->usual);
   for (size_t i = 0; i < op->width; i++)
     bounds->most[i] = bounds->usual[i] ? bounds->usual[i] * x->length : 0;
   return true;
@@ -93,6 +107,21 @@ static void bound_convolution(const Op *op, const Bounds *x, const Bounds *taps,
   }
 }
 
+// All parts have the same bounds. Only sigmoids that are left as they are add up to more than 1.
+static void bound_mix(const Op *op, const Bounds *parts, Bounds *bounds) {
+  Routing routing = op->inputs[1]->routing;
+  for (size_t i = 0; i < op->width; i++) {
+    bounds->most[i] =
+        parts->most[i] * (float)(routing.is_sigmoid && !routing.normalizes ? routing.chosen : 1);
+    bounds->usual[i] = parts->usual[i];
+  }
+}
+
+static void bound_chosen(const Op *op, const Bounds *table, Bounds *bounds) {
+  largest_of_experts(op, op->inputs[0]->routing, table->most, op->inputs[1]->width, bounds->most);
+  memcpy(bounds->usual, bounds->most, op->width * sizeof(float));
+}
+
 // Element i has the bounds of element `source(i)` of its input.
 static void bound_copies(const Op *op, const Bounds *x, Bounds *bounds) {
   for (uint32_t i = 0; i < op->width; i++) {
@@ -116,6 +145,10 @@ static bool bound_from_inputs(const Bounder *bounder, const Op *op, Bounds *boun
   float most = largest_of(a->most, first->width), usual = largest_of(a->usual, first->width);
   if (op->kind == OP_CONVOLUTION)
     bound_convolution(op, a, b, bounds);
+  else if (op->kind == OP_MIX)
+    bound_mix(op, a, bounds);
+  else if (op->kind == OP_CHOSEN)
+    bound_chosen(op, b, bounds);
   else if (op->kind == OP_ROTATE)
     fill(op, bounds, 2 * most * largest_of(b->most, op->inputs[1]->width), usual);
   else if (op->kind == OP_MEAN)
@@ -140,6 +173,8 @@ static bool bound(const Bounder *bounder, const Op *op, Bounds *bounds) {
     fill(op, bounds, sqrtf((float)mean->mean.group), 1);
   } else if (op->kind == OP_SIGMOID || op->kind == OP_NORMAL_CDF || op->kind == OP_TURNS) {
     fill(op, bounds, 1, 0.5F);
+  } else if (op->kind == OP_ROUTE) {
+    fill(op, bounds, (float)op->routing.experts, 1);
   } else if (op->kind == OP_RSQRT || op->kind == OP_EXP || op->kind == OP_SOFTPLUS ||
              op->kind == OP_RECURRENCE || op->kind == OP_INPUT || op->kind == OP_POSITION) {
     fill(op, bounds, INFINITY, 1);

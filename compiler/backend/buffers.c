@@ -33,7 +33,11 @@ static bool shard_segment(Variant *variant, Placement *part, size_t index, const
                           Error *error) {
   uint64_t size = segment->strip_bytes,
            end = wanted_end(variant, &part->model->plan, &part->model->plan.stages.items[index]);
-  if (!variant_check_binding(variant, "sixteen rows of a matrix", size + PACK_PAGE_SIZE, error)) return false;
+  const Matrix *matrix = part->model->plan.stages.items[index].matrix;
+  uint32_t together = matrix->experts ? matrix_own_strips(matrix) : 1; // strips that no buffer's end may part
+  if (!variant_check_binding(variant, matrix->experts ? "an expert's matrix" : "sixteen rows of a matrix",
+                             together * size + PACK_PAGE_SIZE, error))
+    return false;
   for (uint32_t strip = 0; strip < segment->strips;) {
     uint64_t start = segment->offset + strip * size;
     PackBuffer *last = &variant->buffers.items[variant->buffers.count - 1];
@@ -42,7 +46,8 @@ static bool shard_segment(Variant *variant, Placement *part, size_t index, const
       last = &variant->buffers.items[variant->buffers.count - 1];
     }
     uint64_t within = start - last->section_offset;
-    uint32_t strips = smaller(segment->strips - strip, (uint32_t)((binding_limit(variant) - within) / size));
+    uint32_t strips = smaller(segment->strips - strip, (uint32_t)((binding_limit(variant) - within) / size)) /
+                      together * together;
     last->size = within + strips * size;
     PUSH(&variant->arena, part->shards[index],
          (Shard){segment, (uint32_t)variant->buffers.count - 1, segment->first_strip + strip, strips,

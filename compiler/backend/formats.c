@@ -23,6 +23,7 @@ static bool is_quantized(const TensorSource *source) {
 // Among quantized tensors, one that was left whole was meant to be.
 static const WeightFormat *format_of(const Weight *weight, const Quantization *quantization,
                                      const TensorSource *source, bool source_is_quantized) {
+  if (weight->is_never_quantized) return format_find("q0f16");
   const WeightFormat *requested = format_requested(quantization, weight->name);
   if (requested) return requested;
   if (!source_is_quantized) return format_find("q4");
@@ -30,7 +31,7 @@ static const WeightFormat *format_of(const Weight *weight, const Quantization *q
   return format_find(tensor && tensor->format ? tensor->format : "q0f16");
 }
 
-// Two parts whose rows are interleaved share their strips, and so a format.
+// Two parts whose rows are interleaved share their strips, and so a format. So do an expert's two.
 static void unify(const Model *model, const BackendOptions *options, const MatrixPart pair[2],
                   const WeightFormat *formats[2]) {
   if (formats[0] == formats[1]) return;
@@ -55,7 +56,7 @@ bool model_choose_formats(Model *model, const BackendOptions *options, const Ten
     for (size_t j = 0; j < matrix->part_count; j++) {
       const MatrixPart *part = &matrix->parts[j];
       formats[j] = format_of(part->weight, quantization, source, source_is_quantized);
-      if (part_is_second(part)) unify(model, options, part - 1, &formats[j - 1]);
+      if (part_is_second(part) || (j && matrix->experts)) unify(model, options, part - 1, &formats[j - 1]);
     }
     matrix_set_formats(matrix, formats);
   }

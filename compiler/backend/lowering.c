@@ -95,7 +95,9 @@ KernelSpec core_spec(const Placement *part, const Stage *stage, uint32_t rows) {
                                     cache->reach + 1 < part->env->context ? cache->reach + 1 : 0,
                                     core->scoring.sees_whole_block,
                                     (float)core->scoring.cap,
-                                    (float)core->scoring.late_scale};
+                                    (float)core->scoring.late_scale,
+                                    .has_sinks = core->inputs[2] != NULL,
+                                    .sinks = core->inputs[2] ? stage->prologue_constant_count : 0};
   return spec;
 }
 
@@ -129,11 +131,11 @@ static KernelBuilder *product_kernel(const Target *target, uint32_t rows) {
 }
 
 static Tensor *lower_quantize(Lowering *lowering, const Stage *stage, Tensor *input) {
-  uint32_t columns = stage->matrix->tiles * TILE_COLUMNS;
+  uint32_t columns = activation_stride(&lowering->part->env->activations[stage->input]);
   Tensor *quantized =
       new_tensor(lowering, "quantized", 2ULL * round_up(lowering->rows, ROW_TILE_LIMIT) * columns);
   Task *task = add_task(lowering, "quantize", quantize_operand_kernel, stage, input, quantized);
-  task->spec.matrix.tiles = stage->matrix->tiles;
+  task->spec.matrix.tiles = columns / TILE_COLUMNS;
   task->cost.bytes = 3.5 * lowering->rows * columns;
   return quantized;
 }
@@ -147,6 +149,7 @@ Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage)
                       : &part->activations[spec.norm ? spec.norm->norm_input : stage->input];
   Tensor *quantized = NULL;
   Task *task = NULL;
+  if (stage->matrix->experts) lower_grouping(lowering, stage);
   for (const Shard *shard = shards->items; shard < shards->items + shards->count; shard++) {
     bool int8 =
         build == gemm_scalar_kernel && part->env->target->int8 && format_suits_int8(shard->segment->format);
@@ -159,6 +162,7 @@ Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage)
     task->weights_buffer = shard->buffer;
     task->parameters[PARAMETER_MATRIX] = shard->start;
     task->cost = product_cost(stage, shard, lowering->rows);
+    if (stage->matrix->experts) task_use_experts(lowering, task, stage, shard);
   }
   return task;
 }
@@ -232,6 +236,8 @@ void lower_stages(Lowering *lowering, size_t first, size_t end) {
       lower_attention(lowering, stage);
     else if (stage->core->kind == OP_RECURRENCE)
       lower_recurrence(lowering, stage);
+    else if (stage->core->kind == OP_ROUTE)
+      lower_route(lowering, stage);
     else
       lower_matrix(lowering,
                    stage->core->kind == OP_GATHER

@@ -10,6 +10,8 @@ typedef struct {
   Program program;
   uint32_t rows;      // the tokens that the next tasks handle
   bool feeds_drafter; // with the taps of the layers that it reads
+  const Op *grouped;  // the route whose groups were last listed
+  Tensor *expert_groups;
 } Lowering;
 
 // A tensor that lasts no longer than the program.
@@ -29,6 +31,12 @@ void task_use_stage(const Lowering *lowering, Task *task, const Stage *stage, bo
 Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage);
 
 void lower_recurrence(Lowering *lowering, const Stage *stage);
+void lower_route(Lowering *lowering, const Stage *stage);
+
+// For a product with experts: what has to run before it, and what makes a shard's task one of its kind.
+void lower_grouping(Lowering *lowering, const Stage *stage);
+void task_use_experts(const Lowering *lowering, Task *task, const Stage *stage, const Shard *shard);
+
 void lower_prologue(Lowering *lowering, size_t stage);
 void lower_stages(Lowering *lowering, size_t first, size_t end);
 

@@ -51,6 +51,15 @@ static bool binds_all(Run *run, const Placement *part, const Stage *stage) {
   return fits;
 }
 
+// The kernel prefetches weights, and an expert's are known too late.
+static bool is_part_of_mixture(const Stage *stage) {
+  const Formula *prologue = stage->prologue.formula;
+  for (size_t i = 0; prologue && i < prologue->blocks.count; i++)
+    for (size_t j = 0; j < prologue->blocks.items[i].terms.count; j++)
+      if (prologue->blocks.items[i].terms.items[j].kind == OP_MIX) return true;
+  return stage->matrix && stage->matrix->experts;
+}
+
 // Products take the even positions in turn, and attention the odd one between two of them.
 static bool place_layer(Arena *arena, const Placement *part, Run *run, Position *positions) {
   const Plan *plan = &part->model->plan;
@@ -60,6 +69,7 @@ static bool place_layer(Arena *arena, const Placement *part, Run *run, Position 
     const Stage *stage = &plan->stages.items[run->end];
     bool is_product = stage->core && stage->core->kind == OP_LINEAR;
     if ((!is_product && (!stage->core || stage->core->kind != OP_ATTENTION || !follows_product)) ||
+        is_part_of_mixture(stage) || (!is_product && stage->core->inputs[2]) ||
         2 * products >= MOST_POSITIONS || !binds_all(run, part, stage))
       return false;
     // Within a dispatch, only a mailbox can pass on a cache's newest row.

@@ -55,6 +55,7 @@ uint64_t plan_memory(Program *program, uint32_t start) {
     Task *task = &program->tasks.items[i];
     task->spec.input = task->input ? task->input->offset : 0;
     task->spec.output = task->output ? task->output->offset : 0;
+    task->spec.experts.table = task->expert_groups ? task->expert_groups->offset : 0;
   }
   return end;
 }

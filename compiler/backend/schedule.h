@@ -21,6 +21,7 @@ typedef struct {
   KernelBuilder *build;
   KernelSpec spec;
   Tensor *input, *output; // give the spec their offsets; either may be NULL
+  Tensor *expert_groups;  // likewise
   Tensors reads, writes;
   bool reports; // binds the report buffer, in place of state and weights
   uint32_t weights_buffer, state_buffer, constants_buffer;

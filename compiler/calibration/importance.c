@@ -25,13 +25,14 @@ static double first_token_weight(const float *values, uint32_t count, size_t wid
 
 static void add_squares(void *user, const Op *op, const float *values, uint32_t count) {
   Tally *tally = user;
-  size_t width = op->weight->columns;
-  if (!tally->sums[op->index]) tally->sums[op->index] = NEW(&tally->job->arena, double, width);
+  size_t width = op->inputs[0]->width, columns = op->weight->columns; // all experts' inputs are pooled
+  if (!tally->sums[op->index]) tally->sums[op->index] = NEW(&tally->job->arena, double, columns);
   double *sums = tally->sums[op->index];
   for (size_t token = 0; token < count; token++) {
     double weight = token ? 1 : first_token_weight(values, count, width);
     const float *x = values + token * width;
-    for (size_t i = 0; i < width; i++) sums[i] += weight * x[i] * x[i];
+    for (const float *end = x + width; x < end; x += columns)
+      for (size_t i = 0; i < columns; i++) sums[i] += weight * x[i] * x[i];
   }
 }
 

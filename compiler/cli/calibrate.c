@@ -62,6 +62,15 @@ static bool read_windows(Recipe *recipe, const Arguments *arguments, Spans *span
   return spans->count || fail(error, "%s: calibration needs a window of at least 2 tokens", arguments->text);
 }
 
+static bool check_rankable(const Graph *graph, Error *error) {
+  for (size_t i = 0; i < graph->ops.count; i++)
+    if (graph->ops.items[i]->kind == OP_ROUTE)
+      return fail(
+          error,
+          "--bits does not support a mixture of experts; without it, the importance is still measured");
+  return true;
+}
+
 // A backward pass costs three forward ones, and a few windows settle the order.
 static bool rank(Job *job, const Interpreter *interpreter, const Importance *importance, Spans spans,
                  Ranking *ranking, Error *error) {
@@ -81,6 +90,7 @@ static bool measure(Recipe *recipe, const TensorSource *source, Spans spans, con
   Importance importance;
   if (!output_check(job, "the importance file", arguments->output, error) ||
       !interpreter_open(&job->arena, &options, source, WINDOW, &interpreter, error) ||
+      (arguments->bits && !check_rankable(&interpreter.graph, error)) ||
       !importance_measure(job, &interpreter, spans.items, spans.count, &importance, error) ||
       !importance_write(job, &importance, arguments->output, error))
     return false;

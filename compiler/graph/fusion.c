@@ -14,6 +14,9 @@ static bool mean_fits(const Op *mean, Layout layout) {
 
 // The layout that an op is computed in, given the one that its reader would like.
 static Layout own_layout(const Op *op, Layout wanted) {
+  if (op_routing(op)) return layout_by_choice(op->width, op->view.run);
+  if (op->kind == OP_STORE && op->heads.encoding == ENCODING_OPERAND && op->heads.size)
+    return layout_by_choice(op->width, op->heads.size);
   if (op->kind == OP_ROTATE || (op->kind == OP_STORE && op->heads.size))
     return layout_by_head(op->width, op->heads.size, attention_stride(op->heads.size), op->heads.rotary);
   if (op->kind == OP_MEAN && !mean_fits(op, wanted))
@@ -24,7 +27,7 @@ static Layout own_layout(const Op *op, Layout wanted) {
 
 // Whether the op needs each element of this input only at that element's own place.
 static bool reads_in_place(const Op *op, size_t which) {
-  if (op->inputs[which]->kind == OP_SLICE) return false;
+  if (op->inputs[which]->kind == OP_SLICE || op->inputs[which]->kind == OP_CHOSEN) return false;
   if (op->kind == OP_ROTATE) return which == 0;
   return op->inputs[which]->width == op->width &&
          (op_is_pointwise(op) || op->kind == OP_MEAN || op->kind == OP_STORE);
@@ -42,6 +45,7 @@ static void choose_layouts(const Fuser *fuser) {
     if (op->kind != OP_CACHE) *layout = own_layout(op, *layout);
     for (size_t j = 0; j < op_input_count(op); j++) {
       Layout *wanted = &fuser->layouts[op->inputs[j]->index];
+      if (op->kind == OP_MIX && !j) *wanted = layout_by_choice(op->inputs[0]->width, op->width);
       if (!wanted->width) *wanted = reads_in_place(op, j) ? *layout : layout_plain(op->inputs[j]->width);
     }
   }
@@ -69,7 +73,7 @@ static Cluster *new_cluster(const Fuser *fuser, Group *group, const Op *op) {
 static bool has_room(const Group *group) {
   size_t count = 0;
   for (size_t i = 0; i < group->clusters.count; i++) count += group->clusters.items[i]->members[1] ? 2 : 1;
-  return count < MOST_JOINED_PRODUCTS;
+  return count < (op_routing(group->core) ? 2 : MOST_JOINED_PRODUCTS);
 }
 
 static Cluster *place_core(Fuser *fuser, const Op *op) {
@@ -77,7 +81,8 @@ static Cluster *place_core(Fuser *fuser, const Op *op) {
     Group *group = fuser->fusion.groups.items[i];
     if (!group->core) continue;
     if (group->core->layer != op->layer) break;
-    if (group->core->kind == OP_LINEAR && group->core->inputs[0] == op->inputs[0] && has_room(group))
+    if (group->core->kind == OP_LINEAR && group->core->inputs[0] == op->inputs[0] &&
+        group->core->inputs[1] == op->inputs[1] && has_room(group))
       return new_cluster(fuser, group, op);
   }
   return new_cluster(fuser, new_group(fuser, op), op);
@@ -150,9 +155,9 @@ Fusion graph_fuse(const Graph *graph, bool fuses) {
   choose_layouts(&fuser);
   for (size_t i = 0; i < graph->ops.count; i++) {
     const Op *op = graph->ops.items[i];
-    if (op->is_constant || !fuser.layouts[i].width || op->kind == OP_INPUT || op->kind == OP_SLICE) continue;
+    if (op->is_constant || !fuser.layouts[i].width || op->kind == OP_INPUT || op_unsliced(op) != op) continue;
     bool is_core = op->kind == OP_GATHER || op->kind == OP_LINEAR || op->kind == OP_ATTENTION ||
-                   op->kind == OP_RECURRENCE;
+                   op->kind == OP_RECURRENCE || op->kind == OP_ROUTE;
     Cluster *home = fuser.fusion.homes[i] = is_core ? place_core(&fuser, op) : place_row_op(&fuser, op);
     PUSH(graph->arena, home->ops, op);
     if (op->kind == OP_MEAN) home->mean_group = op->mean.group;

@@ -34,6 +34,9 @@ const char *op_kind_name(OpKind kind) {
                                                    [OP_ROTATE] = "rotate",
                                                    [OP_MEAN] = "mean",
                                                    [OP_SLICE] = "slice",
+                                                   [OP_ROUTE] = "route",
+                                                   [OP_CHOSEN] = "chosen",
+                                                   [OP_MIX] = "mix",
                                                    [OP_STORE] = "store"};
   return names[kind];
 }
@@ -152,6 +155,13 @@ const Op *graph_attention(Graph *graph, const Op *q, const Op *cache, AttentionS
   return graph_op(graph, (Op){OP_ATTENTION, q->width, {q, cache}, .state = cache->state, .scoring = scoring});
 }
 
+const Op *graph_with_sinks(Graph *graph, const Op *attention, const Op *sinks) {
+  assert(sinks->is_constant && sinks->width * attention->state->head_size == attention->width);
+  Op description = *attention;
+  description.inputs[2] = sinks;
+  return graph_op(graph, description);
+}
+
 const Op *graph_convolution(Graph *graph, const Op *x, const Op *taps) {
   assert(taps->is_constant && taps->width % x->width == 0);
   State history = {STATE_INPUTS, .heads = 1, .head_size = x->width, .reach = taps->width / x->width - 1};
@@ -167,6 +177,30 @@ const Op *graph_recurrence(Graph *graph, const Op *qkv, const Op *decay, const O
   return graph_op(
       graph,
       (Op){OP_RECURRENCE, width, {qkv, decay, rate}, .state = new_state(graph, cell), .recurrence = shape});
+}
+
+const Op *graph_route(Graph *graph, const Op *scores, const Op *keys, Routing routing) {
+  assert(scores->width == routing.experts && keys->width == routing.experts &&
+         routing.chosen <= routing.experts);
+  return graph_op(graph, (Op){OP_ROUTE, 2 * routing.chosen, {scores, keys}, .routing = routing});
+}
+
+const Op *graph_expert_linear(Graph *graph, const Op *x, const Op *route, const Weight *stacked) {
+  uint32_t chosen = route->routing.chosen, rows = stacked->rows / stacked->experts;
+  assert(stacked->experts == route->routing.experts &&
+         (x->width == stacked->columns || x->width == chosen * stacked->columns));
+  return graph_op(graph, (Op){OP_LINEAR, chosen * rows, {x, route}, stacked, .view = view_from(0, rows)});
+}
+
+const Op *graph_chosen(Graph *graph, const Op *route, const Op *table, uint32_t size) {
+  uint32_t experts = route->routing.experts;
+  assert(table->is_constant && (table->width == experts || table->width == experts * size));
+  return graph_op(graph, (Op){OP_CHOSEN, route->routing.chosen * size, {route, table}});
+}
+
+const Op *graph_mix(Graph *graph, const Op *parts, const Op *route) {
+  assert(parts->width % route->routing.chosen == 0);
+  return graph_op(graph, (Op){OP_MIX, parts->width / route->routing.chosen, {parts, route}});
 }
 
 const Op *graph_pointwise(Graph *graph, OpKind kind, const Op *a, const Op *b) {

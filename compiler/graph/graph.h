@@ -14,6 +14,8 @@ typedef struct {
   uint32_t rows, columns;
   const float *importance; // for each column, padded to whole tiles; or NULL
   bool is_listed;          // among a graph's weights
+  bool is_never_quantized;
+  uint32_t experts; // whose tensors it stacks, one's rows after another's; or 0
 } Weight;
 
 // Runs of `run` elements, `step` apart, from `first` on.
@@ -65,6 +67,7 @@ typedef enum {
   OP_ATTENTION,   // of q over a cache, causal and grouped
   OP_CONVOLUTION, // causal, of each channel of x with its own taps
   OP_RECURRENCE,  // the gated delta rule
+  OP_ROUTE,       // chooses experts by their scores: their numbers, and then their weights
   // Pointwise. A narrower input repeats.
   OP_ADD,
   OP_MULTIPLY,
@@ -78,6 +81,8 @@ typedef enum {
   OP_ROTATE, // turns element i of each head with element i + rotary / 2, by the angles of its second input
   OP_MEAN,   // every element becomes the mean of its group, or of the group's squares
   OP_SLICE,  // the elements in `view`
+  OP_CHOSEN, // the rows of a constant that belong to a route's experts
+  OP_MIX,    // the sum of the experts' results, by a route's weights
   OP_STORE,  // x, in the form in which a core or the graph's user takes it; see prepare.h
   OP_KIND_COUNT
 } OpKind;
@@ -88,6 +93,16 @@ typedef struct {
   double late_scale;     // a factor that is applied only once the scores are in f32; 0 for none
   bool sees_whole_block; // the tokens of one step all see each other
 } AttentionScores;
+
+// An expert's weight is the softmax of all scores, or the sigmoid of its own.
+typedef struct {
+  uint32_t experts, chosen;
+  bool is_sigmoid;
+  bool normalizes; // the weights of the chosen, so that they add up to 1
+} Routing;
+
+// Added to a sum of sigmoids, before they are divided by it.
+#define ROUTING_EPSILON 1e-6F
 
 // How a row is held in memory.
 typedef enum {
@@ -120,6 +135,7 @@ typedef struct Op {
     const double *frequencies; // in radians a position
     View view;
     AttentionScores scoring;
+    Routing routing;
     Lookup lookup;
     RecurrenceShape recurrence;
     struct {
@@ -162,9 +178,14 @@ const char *op_kind_name(OpKind kind);
 
 static inline bool op_is_pointwise(const Op *op) { return op->kind >= OP_ADD && op->kind <= OP_RSQRT; }
 
-// A slice is never computed: its readers load what lies under it.
+// A slice, or a choice among constants, is never computed: its readers load what lies under it.
 static inline const Op *op_unsliced(const Op *op) {
-  return op->kind == OP_SLICE && !op->is_constant ? op->inputs[0] : op;
+  return (op->kind == OP_SLICE && !op->is_constant) || op->kind == OP_CHOSEN ? op->inputs[0] : op;
+}
+
+// How a product finds its experts' matrices. NULL for any other op.
+static inline const Routing *op_routing(const Op *op) {
+  return op->kind == OP_LINEAR && op->inputs[1] ? &op->inputs[1]->routing : NULL;
 }
 
 // If `op` is x / sqrt(mean(x^2) + epsilon), the mean; otherwise NULL.
@@ -196,6 +217,9 @@ const State *graph_kv_state(Graph *graph, uint32_t heads, uint32_t head_size, ui
 const Op *graph_cache(Graph *graph, const State *state, const Op *k, const Op *v);
 const Op *graph_attention(Graph *graph, const Op *q, const Op *cache, AttentionScores scoring);
 
+// `sinks` is a constant: for each head, the score of one more position, whose value is zero.
+const Op *graph_with_sinks(Graph *graph, const Op *attention, const Op *sinks);
+
 // `taps` is a constant, [channel][tap]. A channel's last tap is for the token's own position.
 const Op *graph_convolution(Graph *graph, const Op *x, const Op *taps);
 
@@ -204,6 +228,17 @@ const Op *graph_convolution(Graph *graph, const Op *x, const Op *taps);
 // S'q. The size of a key is a multiple of 4.
 const Op *graph_recurrence(Graph *graph, const Op *qkv, const Op *decay, const Op *rate,
                            RecurrenceShape shape);
+
+// A mixture of experts. A route takes the experts with the highest `keys`, and of two alike the first. From
+// there to the mix, a token's row has a part for each of its choices, one after another.
+const Op *graph_route(Graph *graph, const Op *scores, const Op *keys, Routing routing);
+
+// `x` has a part for each choice, or one for all.
+const Op *graph_expert_linear(Graph *graph, const Op *x, const Op *route, const Weight *stacked);
+
+// `table` has `size` numbers for each expert, or one that stands for them all.
+const Op *graph_chosen(Graph *graph, const Op *route, const Op *table, uint32_t size);
+const Op *graph_mix(Graph *graph, const Op *parts, const Op *route);
 
 // `b` is NULL for an op of one input.
 const Op *graph_pointwise(Graph *graph, OpKind kind, const Op *a, const Op *b);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compiler/base/numbers.h"
+#include "compiler/quant/format.h"
 
 #include <stdbool.h>
 
@@ -20,6 +21,11 @@ static inline Layout layout_by_head(uint32_t width, uint32_t size, uint32_t stri
 
 // A head's length in queries and in the cache, padded for the widest loads.
 static inline uint32_t attention_stride(uint32_t head_size) { return round_up(head_size, 32); }
+
+// A row with a part for each chosen expert. The parts are whole tiles, so that each can be a product's input.
+static inline Layout layout_by_choice(uint32_t width, uint32_t size) {
+  return layout_by_head(width, size, round_up(size, TILE_COLUMNS), 0);
+}
 
 static inline bool same_layout(Layout a, Layout b) {
   return a.width == b.width && a.head_size == b.head_size && a.head_stride == b.head_stride &&

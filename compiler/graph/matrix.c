@@ -11,22 +11,35 @@ void matrix_add_block(Matrix *matrix, const MatrixPart *parts, uint32_t count) {
   matrix->tiles = divide_up(parts->weight->columns, TILE_COLUMNS);
 }
 
+void matrix_stack(Matrix *matrix) {
+  matrix->experts = matrix->parts->weight->experts;
+  matrix->strips *= larger(matrix->experts, 1);
+}
+
+static uint32_t own_rows(const Weight *weight) { return weight->rows / larger(weight->experts, 1); }
+
 RowSource matrix_row_source(const Matrix *matrix, uint32_t row) {
+  uint32_t expert = row / (matrix_own_strips(matrix) * STRIP_ROWS);
+  row %= matrix_own_strips(matrix) * STRIP_ROWS;
   for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++) {
     if (row < part->first_row || (row - part->first_row) % part->spacing) continue;
     uint32_t element = layout_element(part->layout, (row - part->first_row) / part->spacing);
-    if (element < part->layout.width) return (RowSource){part->weight, view_index(part->view, element)};
+    if (element < part->layout.width)
+      return (RowSource){part->weight, expert * own_rows(part->weight) + view_index(part->view, element)};
   }
   return (RowSource){0};
 }
 
 bool matrix_find_row(const Matrix *matrix, RowSource source, uint32_t *row) {
+  uint32_t expert = source.row / own_rows(source.weight);
+  source.row %= own_rows(source.weight);
   for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++) {
     if (part->weight != source.weight || source.row < part->view.first) continue;
     uint32_t past = source.row - part->view.first, within = past % part->view.step;
     uint32_t element = past / part->view.step * part->view.run + within;
     if (within >= part->view.run || element >= part->layout.width) continue;
-    *row = part->first_row + part->spacing * layout_place(part->layout, element);
+    *row = expert * matrix_own_strips(matrix) * STRIP_ROWS + part->first_row +
+           part->spacing * layout_place(part->layout, element);
     return true;
   }
   return false;

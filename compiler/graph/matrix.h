@@ -24,12 +24,21 @@ enum { MATRIX_MOST_PARTS = MOST_JOINED_PRODUCTS };
 typedef struct {
   MatrixPart parts[MATRIX_MOST_PARTS];
   uint32_t part_count, strips, tiles;
+  uint32_t experts; // each of which has the parts, in an equal share of the strips; or 0
   Segment segments[MATRIX_MOST_PARTS];
   uint32_t segment_count;
 } Matrix;
 
 // Adds one part, or interleaves two, in strips of their own.
 void matrix_add_block(Matrix *matrix, const MatrixPart *parts, uint32_t count);
+
+// Repeats the blocks for each expert, if their weights are stacked.
+void matrix_stack(Matrix *matrix);
+
+// Those of one expert, or all.
+static inline uint32_t matrix_own_strips(const Matrix *matrix) {
+  return matrix->strips / larger(matrix->experts, 1);
+}
 
 // Whether a part is the second of two that are interleaved.
 static inline bool part_is_second(const MatrixPart *part) { return part->first_row % STRIP_ROWS; }
@@ -45,7 +54,8 @@ RowSource matrix_row_source(const Matrix *matrix, uint32_t row);
 // The inverse. False if the matrix does not hold that row.
 bool matrix_find_row(const Matrix *matrix, RowSource source, uint32_t *row);
 
-// Cuts the matrix into segments, given a format for each part. Interleaved parts must have the same.
+// Cuts the matrix into segments, given a format for each part. Interleaved parts must have the same, and so
+// must an expert's.
 void matrix_set_formats(Matrix *matrix, const WeightFormat *const *formats);
 
 const Segment *matrix_segment(const Matrix *matrix, uint32_t strip);

@@ -28,7 +28,9 @@ static bool is_operand(const Op *x) {
   return x->kind == OP_ATTENTION || (x->kind == OP_INPUT && x->heads.encoding == ENCODING_OPERAND);
 }
 
-static bool is_whole_product(const Op *x) { return x->kind == OP_LINEAR && x->width == x->weight->rows; }
+static bool is_whole_product(const Op *x) {
+  return x->kind == OP_LINEAR && !op_routing(x) && x->width == x->weight->rows;
+}
 
 static const Op *sliced(Graph *graph, const Op *x, uint32_t width, View view) {
   if (x->width == 1 && x->is_constant) return x;
@@ -44,14 +46,37 @@ static const Op *sliced(Graph *graph, const Op *x, uint32_t width, View view) {
                          sliced(graph, other, width, view));
 }
 
+// A copy of the ops that lead from `source` to `op`.
+static const Op *recomputed(Graph *graph, const Op *op, const Op *source) {
+  if (op == source || op->is_constant) return op;
+  Op copy = *op;
+  for (size_t i = 0; i < op_input_count(op); i++) copy.inputs[i] = recomputed(graph, op->inputs[i], source);
+  return graph_op(graph, copy);
+}
+
+// A product takes over only a norm that no other stage reads, so experts do not share their router's.
+static const Op *operand_of_experts(Graph *graph, const Op *x, uint32_t columns) {
+  double epsilon;
+  const Op *mean =
+      x->kind == OP_MULTIPLY && x->inputs[1]->is_constant ? op_rms_mean(x->inputs[0], &epsilon) : NULL;
+  if (mean) x = recomputed(graph, x, mean->inputs[0]);
+  return graph_op(
+      graph, (Op){OP_STORE, x->width, {x}, .heads = {x->width > columns ? columns : 0, 0, ENCODING_OPERAND}});
+}
+
 static const Op *prepare_op(Rewrite *rewrite, const Op *op, Op copy, void *user) {
   Graph *graph = &rewrite->graph;
   const Op **operands = user, *x = copy.inputs[0];
   if (op->kind == OP_SLICE && !op->is_constant) return sliced(graph, x, op->width, op->view);
   if (op->kind == OP_LINEAR && !is_operand(x)) {
-    const Op **operand = &operands[op->inputs[0]->index];
-    if (!*operand) *operand = stored(graph, x, ENCODING_OPERAND);
+    const Op **operand = &operands[2 * op->inputs[0]->index + (op_routing(op) != NULL)];
+    if (!*operand)
+      *operand = op_routing(op) ? operand_of_experts(graph, x, op->weight->columns)
+                                : stored(graph, x, ENCODING_OPERAND);
     copy.inputs[0] = *operand;
+  } else if (op->kind == OP_ROUTE) {
+    copy.inputs[0] = stored(graph, x, ENCODING_F32);
+    copy.inputs[1] = copy.inputs[1] == x ? copy.inputs[0] : stored(graph, copy.inputs[1], ENCODING_F32);
   } else if (op->kind == OP_CACHE) {
     copy.inputs[0] = stored_by_head(graph, x, ENCODING_KEYS, op->state, rotary_of(x));
     copy.inputs[1] = stored_by_head(graph, copy.inputs[1], ENCODING_VALUES, op->state, 0);
@@ -66,7 +91,7 @@ static const Op *prepare_op(Rewrite *rewrite, const Op *op, Op copy, void *user)
 }
 
 Graph graph_prepare(const Graph *graph) {
-  Graph prepared = graph_rewrite(graph, prepare_op, NEW(graph->arena, const Op *, graph->ops.count));
+  Graph prepared = graph_rewrite(graph, prepare_op, NEW(graph->arena, const Op *, 2 * graph->ops.count));
   for (size_t i = 0; i < prepared.outputs.count; i++) {
     Output *output = &prepared.outputs.items[i];
     output->op = graph_commit(&prepared, stored(&prepared, output->op, output->encoding));

@@ -8,8 +8,8 @@
 #include <string.h>
 
 bool op_is_of_one_row(const Op *op) {
-  return op->kind >= OP_ADD || op->kind == OP_NUMBER || op->kind == OP_TABLE || op->kind == OP_POSITION ||
-         op->kind == OP_TURNS;
+  return op->kind >= OP_ADD || op->kind == OP_ROUTE || op->kind == OP_NUMBER || op->kind == OP_TABLE ||
+         op->kind == OP_POSITION || op->kind == OP_TURNS;
 }
 
 // Abramowitz and Stegun's 26.2.17, which is within 1e-7.
@@ -81,10 +81,44 @@ static void compute_mean(const Op *op, const float *x, float *y) {
   }
 }
 
+static void compute_route(Routing routing, const float *scores, const float *keys, float *y) {
+  float *weights = y + routing.chosen, highest = scores[0], all = 0, total = 0;
+  memset(y, 0, routing.chosen * sizeof *y); // keys that are NaN leave gaps
+  for (uint32_t expert = 0; expert < routing.experts; expert++) {
+    uint32_t rank = 0;
+    for (uint32_t other = 0; other < routing.experts; other++)
+      rank += keys[other] > keys[expert] || (keys[other] == keys[expert] && other < expert);
+    if (rank < routing.chosen) y[rank] = (float)expert;
+    highest = fmaxf(highest, scores[expert]);
+  }
+  for (uint32_t expert = 0; expert < routing.experts; expert++) all += exponential(scores[expert] - highest);
+  for (uint32_t i = 0; i < routing.chosen; i++) {
+    float score = scores[(uint32_t)y[i]];
+    total += weights[i] = routing.is_sigmoid ? sigmoid(score) : exponential(score - highest) / all;
+  }
+  for (uint32_t i = 0; routing.normalizes && i < routing.chosen; i++)
+    weights[i] /= total + (routing.is_sigmoid ? ROUTING_EPSILON : 0);
+}
+
+static void compute_chosen(const Op *op, const float *route, const float *table, float *y) {
+  Routing routing = op->inputs[0]->routing;
+  size_t size = op->width / routing.chosen, own = op->inputs[1]->width / routing.experts;
+  for (size_t i = 0; i < op->width; i++) y[i] = table[(size_t)route[i / size] * own + i % own];
+}
+
+static void compute_mix(const Op *op, const float *parts, const float *route, float *y) {
+  size_t chosen = op->inputs[1]->routing.chosen;
+  memset(y, 0, op->width * sizeof *y);
+  for (size_t i = 0; i < chosen; i++) add_scaled(y, parts + i * op->width, route[chosen + i], op->width);
+}
+
 void op_compute_row(const Op *op, const float *const inputs[OP_MOST_INPUTS], uint32_t position, float *y) {
   switch (op->kind) {
   case OP_NUMBER: *y = (float)op->number; break;
   case OP_TABLE: memcpy(y, op->table, op->width * sizeof *y); break;
+  case OP_ROUTE: compute_route(op->routing, inputs[0], inputs[1], y); break;
+  case OP_CHOSEN: compute_chosen(op, inputs[0], inputs[1], y); break;
+  case OP_MIX: compute_mix(op, inputs[0], inputs[1], y); break;
   case OP_MEAN: compute_mean(op, inputs[0], y); break;
   case OP_ROTATE: add_rotated(op, inputs[0], inputs[1], 1, memset(y, 0, op->width * sizeof *y)); break;
   case OP_POSITION:

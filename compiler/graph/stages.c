@@ -167,11 +167,12 @@ static Matrix *matrix_of(Planner *planner, const Group *group) {
     const Cluster *cluster = group->clusters.items[i];
     MatrixPart parts[2];
     uint32_t count = 0;
+    Layout layout = op_routing(group->core) ? layout_plain(cluster->members[0]->view.run) : cluster->layout;
     for (; count < 2 && cluster->members[count]; count++)
-      parts[count] =
-          (MatrixPart){cluster->members[count]->weight, cluster->members[count]->view, cluster->layout};
+      parts[count] = (MatrixPart){cluster->members[count]->weight, cluster->members[count]->view, layout};
     matrix_add_block(matrix, parts, count);
   }
+  matrix_stack(matrix);
   Matrix *known = find_matrix(planner->options.lender, matrix);
   if (!known) known = find_matrix(&planner->plan, matrix);
   if (!known) PUSH(planner->graph->arena, planner->plan.matrices, matrix);
@@ -211,6 +212,15 @@ static void recognize_norm(const Planner *planner, const Group *group, Formula *
   formula->norm_epsilon = (float)epsilon;
 }
 
+static bool has_choices(const Op *core) { return core && (core->kind == OP_ROUTE || op_routing(core)); }
+
+// They follow the constants of the prologue.
+static void add_sinks(const Planner *planner, const Op *sinks, Stage *stage) {
+  PUSH(planner->graph->arena, stage->constants,
+       (Constant){sinks, layout_plain(sinks->width), stage->constant_count, 1});
+  stage->constant_count += round_up(sinks->width, 4);
+}
+
 static void add_group(Planner *planner, const Group *group) {
   if (planner->plan.stages.count == planner->stage_of[group->index])
     PUSH(planner->graph->arena, planner->plan.stages, (Stage){0});
@@ -221,8 +231,15 @@ static void add_group(Planner *planner, const Group *group) {
   StageWork *work = core ? &stage->epilogue : &stage->prologue;
   *work = (StageWork){core ? core->name : row_work_name(group), .state = group->state};
   if (core && core->inputs[0]) stage->input = activation_of(planner, core->inputs[0]);
+  if (has_choices(core)) stage->choices = activation_of(planner, core->inputs[1]);
+  if (core && core->kind == OP_ROUTE) {
+    work->name = "route";
+    stage->output = activation_of(planner, core);
+    return;
+  }
   if (core && core->kind == OP_ATTENTION) {
     work->name = "attention";
+    if (core->inputs[2]) add_sinks(planner, core->inputs[2], stage);
     stage->output = activation_of(planner, core);
     stage->borrows_cache = core->inputs[1]->layer != core->layer;
     stage->keys = activation_of(planner, core->inputs[1]->inputs[0]);
@@ -286,6 +303,8 @@ void work_visit(const StageWork *work, ActivationVisitor *visit, void *user) {
 
 void core_visit(const Stage *stage, ActivationVisitor *visit, void *user) {
   if (stage->core && stage->core->inputs[0]) visit(user, stage->input, false);
+  if (has_choices(stage->core)) visit(user, stage->choices, false);
+  if (stage->core && stage->core->kind == OP_ROUTE) visit(user, stage->output, true);
   if (stage->core && stage->core->kind == OP_ATTENTION) visit(user, stage->output, true);
   if (stage->core && stage->core->kind == OP_RECURRENCE) {
     visit(user, stage->decay, false);

@@ -29,6 +29,7 @@ typedef struct {
   uint32_t keys, values; // that an attention's own position has just added
   bool borrows_cache;    // which an earlier layer has added them to
   uint32_t decay, rate;  // the gates of a recurrence, which has an input and an output too
+  uint32_t choices;      // the route that a product follows, or the keys that a route chooses by
   LIST(Constant) constants;
   uint32_t constant_count, prologue_constant_count; // floats; the prologue's come first
   uint64_t constants_offset;                        // in the weights section

@@ -1,5 +1,7 @@
 #include "compiler/graph/terms.h"
 
+#include <assert.h>
+
 static const double two_pi = 6.283185307179586;
 
 typedef struct {
@@ -12,7 +14,7 @@ typedef struct {
   const Storage *storage;
   Stage *stage;
   // In a product's epilogue, constants go by the matrix's row, and the n-th of every block share an array, so
-  // that a kernel loads them without asking which block a row is in.
+  // that a kernel loads them without asking which block a row is in. Not so in a product with experts.
   uint32_t matrix_rows;
   LIST(uint32_t) shared_arrays;
 
@@ -73,11 +75,31 @@ static Term input_term(Writer *writer, const Op *op) {
   return term;
 }
 
+static uint32_t operand(Writer *writer, const Op *op);
+
+// An expert's numbers are padded as a choice's part of the block is.
+static Term chosen_term(Writer *writer, const Op *op) {
+  const Op *table = op->inputs[1];
+  Routing routing = op->inputs[0]->routing;
+  uint32_t size = op->width / routing.chosen;
+  assert(same_layout(writer->block.layout, layout_by_choice(op->width, size)));
+  Term term = {OP_CHOSEN,
+               {operand(writer, op->inputs[0])},
+               .chosen = routing.chosen,
+               .is_scalar = table->width == routing.experts};
+  Layout layout = term.is_scalar ? layout_plain(table->width) : layout_by_choice(table->width, size);
+  term.offset = reserve(writer, round_up(layout_span(layout), 4));
+  add_constant(writer, (Constant){table, layout, term.offset, 1});
+  return term;
+}
+
 // The term for an op that this block has computed, or else one that loads it.
 static uint32_t operand(Writer *writer, const Op *op) {
   for (size_t i = 0; i < writer->known.count; i++)
     if (writer->known.items[i].op == op) return writer->known.items[i].term;
-  Term term = op->is_constant ? constant_term(writer, op) : input_term(writer, op);
+  Term term = op->is_constant         ? constant_term(writer, op)
+              : op->kind == OP_CHOSEN ? chosen_term(writer, op)
+                                      : input_term(writer, op);
   Known known = {op, add_term(writer, term)};
   PUSH(writer->scratch.arena, writer->known, known);
   return known.term;
@@ -115,6 +137,11 @@ static Term term_of(Writer *writer, const Op *op) {
   case OP_ROTATE:
     return (Term){
         OP_ROTATE, {operand(writer, op->inputs[0])}, writer->storage[op->inputs[1]->index].activation};
+  case OP_MIX:
+    return (Term){OP_MIX,
+                  {operand(writer, op->inputs[1])},
+                  writer->storage[op->inputs[0]->index].activation,
+                  .chosen = op->inputs[1]->routing.chosen};
   case OP_MEAN: term.of_squares = op->mean.of_squares; break;
   case OP_STORE: term.activation = writer->storage[op->index].activation; break;
   default: break;
@@ -134,7 +161,8 @@ static void write_op(Writer *writer, const Op *op) {
 
 Formula formula_of_group(const Graph *graph, const Storage *storage, const Group *group, Stage *stage) {
   const Matrix *matrix = group->core && group->core->kind == OP_LINEAR ? stage->matrix : NULL;
-  Writer writer = {{graph->arena}, storage, stage, matrix ? matrix->strips * STRIP_ROWS : 0};
+  Writer writer = {
+      {graph->arena}, storage, stage, matrix && !matrix->experts ? matrix->strips * STRIP_ROWS : 0};
   Formula formula = {0};
   for (size_t i = 0, part = 0; i < group->clusters.count; i++, part += writer.block.members) {
     const Cluster *cluster = writer.cluster = group->clusters.items[i];

@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
   // The logits that follow a span's scored tokens, in order. `row` counts from the first of them.
   void (*logits)(void *user, size_t span, uint32_t row, const float *logits);
-  // What a linear op is about to multiply, for one span: [count][columns].
+  // What a linear op is about to multiply, for one span: [count][its input's width].
   void (*linear_input)(void *user, const Op *op, const float *values, uint32_t count);
   void (*progress)(void *user, uint64_t tokens_done, uint64_t tokens_total);
   void *user;

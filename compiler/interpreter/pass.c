@@ -3,6 +3,7 @@
 #include "compiler/base/arithmetic.h"
 #include "compiler/base/parallel.h"
 #include "compiler/graph/rows.h"
+#include "compiler/interpreter/experts.h"
 #include "compiler/interpreter/recurrence.h"
 
 Pass pass_start(const Interpreter *interpreter, const Span *spans, size_t count) {
@@ -35,7 +36,8 @@ void slot_free(Slot *slot) {
 
 StreamedMatrix pass_matrix(const Pass *pass, const Op *op) {
   const TensorSource *source = pass->interpreter->source;
-  return (StreamedMatrix){source, source_find(source, op->weight->name), pass->interpreter->threads};
+  return (StreamedMatrix){source, source_find(source, op->weight->name), pass->interpreter->threads, 0,
+                          op->weight->rows};
 }
 
 const float *pass_row(const Pass *pass, const Op *op, size_t token) {
@@ -54,8 +56,9 @@ static bool embed(const Pass *pass, const Op *op, float *y, Error *error) {
   return true;
 }
 
+// With a `sink`, `weights` needs room for one more.
 INLINED void weigh_keys(const Op *op, const float *query, const float *keys, size_t stride, uint32_t count,
-                        float *weights, float *slopes) {
+                        const float *sink, float *weights, float *slopes) {
   float scale = (float)op->scoring.scale, cap = (float)op->scoring.cap;
   for (size_t i = 0; i < count; i++) weights[i] = dot(query, keys + i * stride, op->state->head_size) * scale;
   for (size_t i = 0; (cap || slopes) && i < count; i++) {
@@ -63,12 +66,13 @@ INLINED void weigh_keys(const Op *op, const float *query, const float *keys, siz
     if (cap) weights[i] = cap * squashed;
     if (slopes) slopes[i] = scale * (1 - squashed * squashed);
   }
+  if (sink) weights[count++] = *sink;
   softmax(weights, count);
 }
 
 void attention_weights(const Op *op, const float *query, const float *keys, size_t stride, uint32_t count,
                        float *weights, float *slopes) {
-  weigh_keys(op, query, keys, stride, count, weights, slopes);
+  weigh_keys(op, query, keys, stride, count, NULL, weights, slopes);
 }
 
 // An op's rows for a token's text, from position 0.
@@ -103,7 +107,8 @@ WIDEST_VECTORS static void attend_token(const OpTask *task, size_t token, float 
               *values = history_of(pass, cache->inputs[1], token) + first * stride;
   for (size_t head = 0; head < op->width / size; head++) {
     size_t own = token * op->width + head * size, shared = head / group * size;
-    weigh_keys(op, pass_input(pass, op, 0) + own, keys + shared, stride, count, weights, NULL);
+    const float *sink = op->inputs[2] ? pass_row(pass, op->inputs[2], 0) + head : NULL;
+    weigh_keys(op, pass_input(pass, op, 0) + own, keys + shared, stride, count, sink, weights, NULL);
     for (size_t i = 0; i < count; i++)
       add_scaled(task->y + own, values + i * stride + shared, weights[i], size);
   }
@@ -138,11 +143,13 @@ static bool compute(Pass *pass, const Op *op, float *y, Error *error) {
   for (size_t i = 0; i < op_remembered_count(op); i++) remember(pass, op->inputs[i]);
   if (op->kind == OP_RECURRENCE) return recurrence_forward(pass, op, y, error);
   if (op->kind == OP_GATHER) return embed(pass, op, y, error);
+  if (op_routing(op)) return expert_product(pass, op, y, error);
   if (op->kind == OP_LINEAR)
     return product(pass_matrix(pass, op), pass_input(pass, op, 0), pass->tokens, y, error);
   bool attends = op->kind == OP_ATTENTION, is_shared = attends || pass->tokens * op->width >= LEAST_SHARED;
   return parallel_for(is_shared ? pass->interpreter->threads : 1, pass->tokens,
-                      attends ? pass->interpreter->context : 0, compute_token, &(OpTask){pass, op, y}, error);
+                      attends ? pass->interpreter->context + 1 : 0, compute_token, &(OpTask){pass, op, y},
+                      error);
 }
 
 bool pass_evaluate(Pass *pass, const Op *op, Error *error) {
@@ -155,7 +162,7 @@ bool pass_evaluate(Pass *pass, const Op *op, Error *error) {
 static void show_input(const Pass *pass, const Op *op, Observer observer) {
   if (op->kind != OP_LINEAR || !observer.linear_input) return;
   for (size_t token = 0; token < pass->tokens; token += pass->places[token].span->count)
-    observer.linear_input(observer.user, op, pass_input(pass, op, 0) + token * op->weight->columns,
+    observer.linear_input(observer.user, op, pass_input(pass, op, 0) + token * op->inputs[0]->width,
                           pass->places[token].span->count);
 }
 

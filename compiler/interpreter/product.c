@@ -66,7 +66,8 @@ static bool multiply_share(void *user, size_t item, float *panel, Error *error) 
     for (size_t i = 0; i < task->depth; i++)
       for (size_t output = 0; output < count; output++)
         panel[output * task->depth + i] = task->slab[i * task->outputs + first + output];
-  } else if (!source_read(task->matrix.source, task->matrix.tensor, first, count, panel, error)) {
+  } else if (!source_read(task->matrix.source, task->matrix.tensor, task->matrix.first_row + first, count,
+                          panel, error)) {
     return false;
   }
   multiply_panel(task, panel, first, count);
@@ -83,18 +84,18 @@ static bool multiply(Product task, const float *values, size_t stride, Error *er
 }
 
 bool product(StreamedMatrix matrix, const float *x, size_t tokens, float *y, Error *error) {
-  uint32_t rows = (uint32_t)matrix.tensor->rows, columns = (uint32_t)matrix.tensor->columns;
+  uint32_t rows = matrix.rows, columns = (uint32_t)matrix.tensor->columns;
   return multiply((Product){matrix, .tokens = tokens, columns, rows, y}, x, columns, error);
 }
 
 bool product_transposed(StreamedMatrix matrix, const float *y, size_t tokens, float *x, Error *error) {
-  uint32_t rows = (uint32_t)matrix.tensor->rows, columns = (uint32_t)matrix.tensor->columns;
+  uint32_t rows = matrix.rows, columns = (uint32_t)matrix.tensor->columns;
   Arena arena = {0};
   float *slab = NEW(&arena, float, (size_t)smaller(SLAB_ROWS, rows) * columns);
   bool done = true;
   for (uint32_t first = 0; done && first < rows; first += SLAB_ROWS) {
     uint32_t count = smaller(SLAB_ROWS, rows - first);
-    done = source_read(matrix.source, matrix.tensor, first, count, slab, error) &&
+    done = source_read(matrix.source, matrix.tensor, matrix.first_row + first, count, slab, error) &&
            multiply((Product){matrix, slab, .tokens = tokens, count, columns, x}, y + first, rows, error);
   }
   arena_free(&arena);

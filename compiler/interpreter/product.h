@@ -8,6 +8,7 @@ typedef struct {
   const TensorSource *source;
   const SourceTensor *tensor;
   unsigned threads;
+  uint32_t first_row, rows; // of the tensor
 } StreamedMatrix;
 
 // y[token][row] += sum over columns of matrix[row][column] * x[token][column]

@@ -217,6 +217,14 @@ Array value_array(const Attention *attention, const AttentionTask *task, KirType
                  attention->shape.kv_heads * head_elements(attention, element));
 }
 
+Value attention_total(const Attention *attention, Value head, Value maximum, Value total) {
+  if (!attention->shape.has_sinks) return total;
+  Array constants =
+      advance(buffer_array(BINDING_CONSTANTS, KIR_READ_ONLY, F32, 0), mul(parameter(PARAMETER_CONSTANTS), 4));
+  Value sink = mul(load(constants, add(head, attention->shape.sinks)), LOG2_E);
+  return add(total, exp2_of(min(sub(sink, maximum), 100.0)));
+}
+
 // Heads lose their padding here, because the next matrix's groups of columns are those of the checkpoint.
 void attention_store_final(const Attention *attention, Value token, Value head, Value pair, Value values) {
   const AttentionShape *shape = &attention->shape;
@@ -251,7 +259,7 @@ void attention_store_quad(const Attention *attention, const AttentionTask *task,
   KIR_IF (both(row->live, negation(merged))) {
     for (uint32_t i = 0; i < 2; i++)
       attention_store_final(attention, row->token, row->head, mad(quad, 2, i),
-                            mul(pairs[i], quot(1.0, total)));
+                            mul(pairs[i], quot(1.0, attention_total(attention, row->head, maximum, total))));
   }
   KIR_IF (both(row->live, merged)) {
     Value first = attention_partial_index(attention, task->split, row->token, row->head, value_of(0));

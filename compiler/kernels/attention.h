@@ -105,6 +105,9 @@ void attention_store_quad(const Attention *attention, const AttentionTask *task,
 // Whether the task's results go through the merge stage.
 Value attention_is_merged(const Attention *attention);
 
+// The total of a softmax over all positions, with the head's sink if it has one.
+Value attention_total(const Attention *attention, Value head, Value maximum, Value total);
+
 // Pair `pair` of a head's final result.
 void attention_store_final(const Attention *attention, Value token, Value head, Value pair, Value values);
 

@@ -140,7 +140,8 @@ static void finish(const Flash *flash) {
   Value totals = lanes_reduce(KIR_ADD, 4, value_of(flash->totals));
   for (uint32_t half = 0; half < 2; half++) {
     QueryRow row = flash->rows[half];
-    Value scale = quot(1.0, part(totals, half));
+    Value scale = quot(
+        1.0, attention_total(&flash->attention, row.head, part(flash->maxima, half), part(totals, half)));
     KIR_IF (row.live) {
       for (uint32_t i = 0; i < 4 * flash->chunks; i += 2) {
         for (uint32_t column = 0; column < 2; column++) {

@@ -22,7 +22,8 @@ void attention_store_joined(const Attention *attention, Value token, Value head,
                             const Value *parts, uint32_t count) {
   Value whole = join(parts, count);
   attention_store_final(attention, token, head, pair,
-                        quot(vec2(part(whole, 0), part(whole, 1)), part(whole, 3)));
+                        quot(vec2(part(whole, 0), part(whole, 1)),
+                             attention_total(attention, head, part(whole, 2), part(whole, 3))));
 }
 
 // Joins splits `lane`, `lane` + `lanes`, and so on.

@@ -2,6 +2,7 @@
 
 #include "compiler/graph/rows.h"
 #include "compiler/kernels/activation.h"
+#include "compiler/kernels/experts.h"
 
 Site site_of(const KernelSpec *spec) {
   return (Site){spec->env,
@@ -91,10 +92,36 @@ static Value fetch_past(const Evaluation *e, const Term *term, uint32_t item) {
   return sum;
 }
 
+static uint32_t route_of(const Evaluation *e, const Term *term) {
+  return e->block->terms.items[term->operands[0]].activation;
+}
+
+static Value fetch_chosen(const Evaluation *e, const Term *term, uint32_t item) {
+  uint32_t stride = span_of(e) / term->chosen;
+  Value place = evaluation_place_in_range(e, item);
+  Value expert = route_expert(e->site.env, route_of(e, term), e->token, quot(place, stride));
+  return term->is_scalar
+             ? fetch_constants(e, term->offset, 1, expert)
+             : fetch_constants(e, term->offset, e->lanes, mad(expert, stride, rem(place, stride)));
+}
+
+static Value fetch_mix(const Evaluation *e, const Term *term, uint32_t item) {
+  const KernelEnv *env = e->site.env;
+  uint32_t stride = layout_span(env->activations[term->activation].layout) / term->chosen;
+  Value place = evaluation_place_in_range(e, item), sum = filled(floats(e->lanes), 0);
+  for (uint32_t rank = 0; rank < term->chosen; rank++)
+    sum = mad(
+        activation_load(env, term->activation, e->site.access, e->lanes, e->token, add(place, rank * stride)),
+        route_weight(env, route_of(e, term), term->chosen, e->token, rank), sum);
+  return sum;
+}
+
 static Value fetch(const Evaluation *e, const Term *term, uint32_t item) {
   switch (term->kind) {
   case OP_INPUT: return fetch_input(e, term, e->token, item);
   case OP_CONVOLUTION: return fetch_past(e, term, item);
+  case OP_CHOSEN: return fetch_chosen(e, term, item);
+  case OP_MIX: return fetch_mix(e, term, item);
   case OP_TURNS: return fetch_vector(e, term->offset, item);
   case OP_TENSOR:
     return term->is_scalar ? fetch_scalar(e, term->offset) : fetch_vector(e, term->offset, item);

@@ -16,7 +16,8 @@ typedef struct {
   Projection projection;
   Plan plan;
   Value lane, neighbour, split, first_strip, first_token;
-  Variable *sums; // by strip and then octet
+  Value *gathered; // with experts: by octet, where the lane's first run is
+  Variable *sums;  // by strip and then octet
 } Gemm;
 
 static Plan plan_gemm(const KernelSpec *spec) {
@@ -27,7 +28,7 @@ static Plan plan_gemm(const KernelSpec *spec) {
   for (;;) {
     plan.groups[0] = divide_up(spec->rows, plan.octets * 8);
     plan.groups[1] = divide_up(spec->matrix.strips, plan.strips * plan.side_by_side);
-    if (plan.groups[0] * plan.groups[1] >= target->gemm_groups) return plan;
+    if (plan.groups[0] * plan.groups[1] * group_count(spec) >= target->gemm_groups) return plan;
     uint32_t parked_bytes = (subgroups - plan.side_by_side / 2) * plan.strips * plan.octets * 32 * 16;
     if (plan.side_by_side > 1 && 2 * plan.splits <= spec->matrix.tiles &&
         parked_bytes <= target->shared_kib * 1024) {
@@ -48,10 +49,22 @@ static Unit fetch_unit(const Gemm *gemm, uint32_t strip, Value tile) {
 // Run `half` of every lane's two, which serves two of a tile's four steps.
 static void fetch_runs(const Gemm *gemm, Value tile, uint32_t half, Value *runs) {
   uint32_t tiles = gemm->projection.matrix.tiles;
-  Value start = mad(mad(quot(gemm->first_token, 8), tiles, min(tile, tiles - 1)), 2 * TILE_UNITS, gemm->lane);
+  Value start = gemm->gathered ? mul(min(tile, tiles - 1), 2 * TILE_UNITS)
+                               : mad(mad(quot(gemm->first_token, 8), tiles, min(tile, tiles - 1)),
+                                     2 * TILE_UNITS, gemm->lane);
   Array operand = advance(work_array(KIR_READ_ONLY, U32X4, gemm->projection.input), start);
   for (uint32_t octet = 0; octet < gemm->plan.octets; octet++)
-    runs[octet] = load(operand, (octet * tiles * 2 + half) * TILE_UNITS);
+    runs[octet] =
+        load(operand, add(gemm->gathered ? gemm->gathered[octet] : value_of(octet * tiles * 2 * TILE_UNITS),
+                          half * TILE_UNITS));
+}
+
+static Value *gather_inputs(const Gemm *gemm) {
+  Value *starts = VALUES(gemm->plan.octets), token = add(gemm->first_token, quot(gemm->lane, 4));
+  for (uint32_t octet = 0; octet < gemm->plan.octets; octet++)
+    starts[octet] = input_run_index(projection_input(&gemm->projection, add(token, octet * 8)),
+                                    mul(rem(gemm->lane, 4), 2));
+  return starts;
 }
 
 static void multiply_half(const Gemm *gemm, const Unit *units, const Value *runs, uint32_t half) {
@@ -148,11 +161,12 @@ Launch gemm_fragments_kernel(Arena *arena, const KernelSpec *spec) {
   gemm.first_token = mul(built_in(KIR_GROUP_X, 0), plan.octets * 8);
   return_if(ge(gemm.first_token, gemm.projection.step.rows));
 
+  if (projection_has_experts(&gemm.projection)) gemm.gathered = gather_inputs(&gemm);
   uint32_t count = plan.strips * plan.octets;
   gemm.sums = variables(count, fragment_sum(target, filled(F32X4, 0)));
   Value *totals = VALUES(count);
   multiply(&gemm);
   gather_splits(&gemm, totals);
   finish(&gemm, totals);
-  return (Launch){kir_end(), {plan.groups[0], plan.groups[1], 1}};
+  return (Launch){kir_end(), {plan.groups[0], plan.groups[1], group_count(spec)}};
 }

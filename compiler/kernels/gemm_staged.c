@@ -52,7 +52,8 @@ static bool deepen(const KernelSpec *spec, const GemmArithmetic *arithmetic, Gem
 }
 
 static uint32_t tile_count(const KernelSpec *spec, const GemmPlan *plan) {
-  return divide_up(spec->rows, plan->tokens) * divide_up(spec->matrix.strips * STRIP_ROWS, plan->rows);
+  return group_count(spec) * divide_up(spec->rows, plan->tokens) *
+         divide_up(spec->matrix.strips * STRIP_ROWS, plan->rows);
 }
 
 // Large tiles reuse more, but there have to be enough of them to fill the device.
@@ -115,6 +116,7 @@ typedef struct {
 
 typedef struct {
   Value exists, line, index;
+  InputPlace input; // of a line that is a token
 } Item;
 
 static uint32_t items_each(const Gemm *gemm, const Items *items) {
@@ -164,9 +166,9 @@ static uint32_t input_length(const Gemm *gemm) {
 static Value fetch_input(const Gemm *gemm, const Items *inputs, Value step, const Item *item) {
   const Projection *projection = &gemm->staged.projection;
   Value index = min(mad(step, inputs->length, item->index), input_length(gemm) - 1);
-  return load(
-      work_array(KIR_READ_ONLY, U32X4, projection->input),
-      gemm->arithmetic->input_index(projection->matrix.tiles, add(gemm->first_token, item->line), index));
+  index = mad(item->input.first_tile, input_length(gemm) / projection->matrix.tiles, index);
+  return load(work_array(KIR_READ_ONLY, U32X4, projection->input),
+              gemm->arithmetic->input_index(item->input.tiles, item->input.row, index));
 }
 
 // The registers that a step waits in, while the one before is multiplied.
@@ -189,9 +191,10 @@ static Prefetch prefetch_first(const Gemm *gemm) {
     ahead.unit_words[i] = unit_variable(fetch_unit(gemm, &ahead.units, value_of(0), &ahead.unit_places[i]));
   }
   for (uint32_t i = 0; i < inputs; i++) {
-    ahead.input_places[i] = item_of(gemm, &ahead.inputs, i);
-    ahead.input_words[i] =
-        prefetch_variable(fetch_input(gemm, &ahead.inputs, value_of(0), &ahead.input_places[i]));
+    Item *item = &ahead.input_places[i];
+    *item = item_of(gemm, &ahead.inputs, i);
+    item->input = projection_input(&gemm->staged.projection, add(gemm->first_token, item->line));
+    ahead.input_words[i] = prefetch_variable(fetch_input(gemm, &ahead.inputs, value_of(0), item));
   }
   return ahead;
 }
@@ -339,5 +342,5 @@ Launch staged_gemm(Arena *arena, const KernelSpec *spec, const GemmArithmetic *a
   for (uint32_t down = 0; down < plan.down; down += patch.down)
     for (uint32_t across = 0; across < plan.across; across += patch.across)
       finish_patch(&gemm, &patch, down, across);
-  return (Launch){kir_end(), {divide_up(spec->rows, plan.tokens), row_tiles, 1}};
+  return (Launch){kir_end(), {divide_up(spec->rows, plan.tokens), row_tiles, group_count(spec)}};
 }

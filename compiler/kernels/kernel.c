@@ -17,7 +17,14 @@ bool same_state_shape(StateShape a, StateShape b) {
 bool same_attention_shape(const AttentionShape *a, const AttentionShape *b) {
   return a->heads == b->heads && a->kv_heads == b->kv_heads && a->head_size == b->head_size &&
          a->window == b->window && a->sees_whole_block == b->sees_whole_block && a->cap == b->cap &&
-         a->late_scale == b->late_scale;
+         a->late_scale == b->late_scale && a->has_sinks == b->has_sinks && a->sinks == b->sinks;
+}
+
+static bool same_expert_shape(const ExpertShape *a, const ExpertShape *b) {
+  return a->routing.experts == b->routing.experts && a->routing.chosen == b->routing.chosen &&
+         a->routing.is_sigmoid == b->routing.is_sigmoid && a->routing.normalizes == b->routing.normalizes &&
+         a->route == b->route && a->groups == b->groups && a->capacity == b->capacity &&
+         a->table == b->table && a->has_own_inputs == b->has_own_inputs;
 }
 
 bool same_spec(const KernelSpec *a, const KernelSpec *b) {
@@ -27,7 +34,7 @@ bool same_spec(const KernelSpec *a, const KernelSpec *b) {
          a->lookup.first_row == b->lookup.first_row && a->stores == b->stores &&
          same_state_shape(a->state, b->state) && same_attention_shape(&a->attention, &b->attention) &&
          a->activation == b->activation && a->size == b->size && a->layers == b->layers &&
-         a->recurrence == b->recurrence;
+         same_expert_shape(&a->experts, &b->experts) && a->recurrence == b->recurrence;
 }
 
 Array work_array(KirAccess access, KirType element, uint32_t byte_offset) {

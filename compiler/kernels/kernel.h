@@ -21,8 +21,11 @@ enum {
   PARAMETER_MATRIX,
   PARAMETER_CONSTANTS,
   PARAMETER_STATE,
-  PARAMETER_MODE,                    // a kernel's own
-  PARAMETER_NUMBER = PARAMETER_STATE // in kernels with no state: of a draft, or of a tap
+  PARAMETER_MODE,                     // a kernel's own
+  PARAMETER_NUMBER = PARAMETER_STATE, // in kernels with no state: of a draft, or of a tap
+  // In a product with experts: those that its buffer of weights holds.
+  PARAMETER_FIRST_EXPERT = PARAMETER_STATE,
+  PARAMETER_EXPERT_COUNT = PARAMETER_MODE
 };
 
 #define LOG2_E 1.4426950408889634
@@ -88,6 +91,15 @@ typedef struct {
   bool is_head; // it has a row for each token of the vocabulary
 } MatrixShape;
 
+// A mixture of experts; see experts.h. All zeros in other kernels.
+typedef struct {
+  Routing routing;
+  uint32_t route;            // its activation
+  uint32_t groups, capacity; // the most groups of choices, and the most choices in one
+  uint32_t table;            // the groups' byte offset
+  bool has_own_inputs;       // each choice reads its own part of the operand
+} ExpertShape;
+
 // A ring has `ring_rows` rows, and starts at PARAMETER_STATE. A log has a row for each position of the
 // session's context, and starts at `base` + PARAMETER_STATE * that context.
 typedef struct {
@@ -99,7 +111,8 @@ typedef struct {
   uint32_t heads, kv_heads, head_size, head_stride;
   uint32_t window; // 0 for none
   uint32_t sees_whole_block;
-  float cap, late_scale; // as in AttentionScores
+  float cap, late_scale;     // as in AttentionScores
+  uint32_t has_sinks, sinks; // the second is their offset among the stage's constants
 } AttentionShape;
 
 // Many tokens could overwrite rows of a ring that the first of them still have to read, so their row work
@@ -112,6 +125,7 @@ typedef struct {
   uint32_t rows;          // the most tokens that the program handles
   uint32_t input, output; // byte offsets in the work buffer
   MatrixShape matrix;
+  ExpertShape experts;
   const Formula *formula; // row work, or an epilogue
   const Formula *norm;    // a prologue that the product does itself, or NULL
   const Formula *beside;  // row work that a gather does too, with its constants at PARAMETER_MODE; or NULL

@@ -182,7 +182,8 @@ static MatvecPlan plan_matvec(const KernelSpec *spec) {
   MatvecPlan plan = {is_head ? target->head_threads : many ? target->rows_threads : target->matvec_threads};
   plan.height = choose_height(spec, plan.threads);
   uint32_t parts = STRIP_ROWS / plan.height;
-  plan.strips = divide_up(spec->matrix.strips * parts, many ? target->rows_groups : target->matvec_groups);
+  plan.strips = divide_up(spec->matrix.strips * parts * larger(spec->experts.routing.chosen, 1),
+                          many ? target->rows_groups : target->matvec_groups);
   if (is_head) {
     // More rows make the input the larger load, and few columns the launch, so a workgroup takes more strips.
     plan.strips = target->head_strips * parts * (many || spec->matrix.tiles <= NARROW_TILES ? 2 : 1);
@@ -208,6 +209,7 @@ Launch matvec_kernel(Arena *arena, const KernelSpec *spec) {
   uint32_t groups = divide_up(spec->matrix.strips, plan.strips) * (STRIP_ROWS / plan.height);
   kir_begin(arena, plan.threads);
   Projection projection = projection_of(spec);
+  if (projection_has_experts(&projection)) return_if(eq(projection.step.rows, 0));
   Matvec matvec = matvec_of_rows(&projection, spec->rows, plan.threads, plan.strips, plan.height,
                                  built_in(KIR_GROUP_X, groups));
   matvec_begin(&matvec);
@@ -221,5 +223,5 @@ Launch matvec_kernel(Arena *arena, const KernelSpec *spec) {
       matvec_add_with_scalars(&matvec, turn, plan.batch, units);
   }
   matvec_finish(&matvec);
-  return (Launch){kir_end(), {groups, 1, 1}};
+  return (Launch){kir_end(), {groups, 1, group_count(spec)}};
 }

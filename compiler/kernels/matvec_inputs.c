@@ -4,7 +4,8 @@
 static Array residual_row(const Matvec *matvec, KirType element, Value row) {
   const Projection *projection = matvec->projection;
   Array rows = work_array(KIR_READ_ONLY, element, projection->env->offsets[projection->norm->norm_input]);
-  return at(rows_of(rows, projection->matrix.tiles * TILE_COLUMNS / element.lanes), row);
+  return at(rows_of(rows, projection->matrix.tiles * TILE_COLUMNS / element.lanes),
+            projection_input(projection, row).row);
 }
 
 static Array norm_gains(const Matvec *matvec, KirType element) {
@@ -35,12 +36,13 @@ Value matvec_load_pair(const Matvec *matvec, Value turn) {
   Value pair = matvec_pair_index(matvec, turn), row = value_of(0);
   if (projection_has_norm(projection)) return load(residual_row(matvec, F32X2, row), pair);
   Array operand = work_array(KIR_READ_ONLY, U32, projection->input);
-  return unpack_halves(load(operand, operand_word_index(projection->matrix.tiles, row, pair)));
+  return unpack_halves(
+      load(operand, mad(input_run_index(projection_input(projection, row), quot(pair, 4)), 4, rem(pair, 4))));
 }
 
 void matvec_load_runs(const Matvec *matvec, Value row, Value turn, Value runs[2]) {
   const Projection *projection = matvec->projection;
-  Value first = operand_index(projection->matrix.tiles, row, mul(rem(matvec->lane, 4), 2));
+  Value first = input_run_index(projection_input(projection, row), mul(rem(matvec->lane, 4), 2));
   Array operand = advance(work_array(KIR_READ_ONLY, U32X4, projection->input), first);
   operand = advance(operand, mul(tile_in_range(matvec, turn), 2 * TILE_UNITS));
   for (uint32_t i = 0; i < 2; i++)

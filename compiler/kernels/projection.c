@@ -1,17 +1,37 @@
 #include "compiler/kernels/projection.h"
 
+// A group whose expert is in another buffer of weights is left to another dispatch.
+static void take_group(Projection *projection, ExpertGroup group) {
+  const MatrixShape *matrix = &projection->matrix;
+  Value own = sub(group.expert, parameter(PARAMETER_FIRST_EXPERT));
+  projection->group = group;
+  projection->step.rows = choose(lt(own, parameter(PARAMETER_EXPERT_COUNT)), group.size, 0);
+  projection->matrix_start = mad(own, strip_layout(matrix->format, matrix->tiles).size / 16 * matrix->strips,
+                                 projection->matrix_start);
+}
+
 Projection projection_of(const KernelSpec *spec) {
   Site site = site_of(spec);
-  return (Projection){.env = spec->env,
-                      .matrix = spec->matrix,
-                      .step = site.step,
-                      .matrix_start = parameter(PARAMETER_MATRIX),
-                      .constants = site.constants,
-                      .state = site.state,
-                      .weight_access = site.access,
-                      .input = spec->input,
-                      .norm = spec->norm,
-                      .epilogue = spec->formula};
+  Projection projection = {.env = spec->env,
+                           .matrix = spec->matrix,
+                           .step = site.step,
+                           .matrix_start = parameter(PARAMETER_MATRIX),
+                           .constants = site.constants,
+                           .state = site.state,
+                           .weight_access = site.access,
+                           .input = spec->input,
+                           .norm = spec->norm,
+                           .epilogue = spec->formula};
+  if (spec->experts.groups) take_group(&projection, expert_group(spec));
+  return projection;
+}
+
+InputPlace projection_input(const Projection *projection, Value token) {
+  uint32_t tiles = projection->matrix.tiles, chosen = projection->group.shape.routing.chosen;
+  if (!projection_has_experts(projection)) return (InputPlace){tiles, token, value_of(0)};
+  Value choice = group_choice(&projection->group, token);
+  if (!projection->group.shape.has_own_inputs) return (InputPlace){tiles, quot(choice, chosen), value_of(0)};
+  return (InputPlace){chosen * tiles, quot(choice, chosen), mul(rem(choice, chosen), tiles)};
 }
 
 Site projection_site(const Projection *p) {
@@ -68,6 +88,14 @@ static void share_fetches(const Evaluation *from, const Evaluation *to) {
         to->fetched[j] = from->fetched[i];
 }
 
+// A choice's results go to its own part of its token's row.
+static void place_choice(const Projection *projection, const Block *block, Value *token, Value *place) {
+  uint32_t chosen = projection->group.shape.routing.chosen, span = layout_span(block->layout);
+  Value choice = group_choice(&projection->group, *token);
+  *token = quot(choice, chosen);
+  *place = choose(lt(*place, span / chosen), mad(rem(choice, chosen), span / chosen, *place), span);
+}
+
 Quad quad_prepare(const Projection *projection, Value token, Value row) {
   const Formula *epilogue = projection->epilogue;
   uint32_t rows = projection->matrix.strips * STRIP_ROWS;
@@ -82,10 +110,12 @@ Quad quad_prepare(const Projection *projection, Value token, Value row) {
     // A row before the block's start wraps round to a place past its end.
     Value *place = VALUES(1);
     *place = quot(sub(quad.row, block->first_row), block->members);
+    Value own_token = quad.token;
+    if (projection_has_experts(projection)) place_choice(projection, block, &own_token, place);
     Evaluation *e = &quad.blocks[i];
-    *e = evaluation_of(&site, block, 4 / block->members, quad.token, 1, place);
-    e->matrix_row = quad.row;
-    for (size_t j = 0; j < i; j++) share_fetches(&quad.blocks[j], e);
+    *e = evaluation_of(&site, block, 4 / block->members, own_token, 1, place);
+    if (!projection_has_experts(projection)) e->matrix_row = quad.row;
+    for (size_t j = 0; e->matrix_row && j < i; j++) share_fetches(&quad.blocks[j], e);
     evaluation_fetch(e);
   }
   return quad;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/kernels/evaluation.h"
+#include "compiler/kernels/experts.h"
 #include "compiler/kernels/hints.h"
 
 typedef struct {
@@ -16,12 +17,31 @@ typedef struct {
   const Formula *norm; // whose input it reads in place of an operand, or NULL
   const Formula *epilogue;
   const Route *routes; // in the resident kernel
+  // With experts, the matrix is that of this group's, and the step's tokens are its choices.
+  ExpertGroup group;
 } Projection;
 
 Projection projection_of(const KernelSpec *spec);
 Site projection_site(const Projection *projection);
 
 static inline bool projection_has_norm(const Projection *projection) { return projection->norm != NULL; }
+
+static inline bool projection_has_experts(const Projection *projection) {
+  return projection->group.index != NULL;
+}
+
+// Where one of the step's tokens has its input: from `first_tile` on, in a row of `tiles`.
+typedef struct {
+  uint32_t tiles;
+  Value row, first_tile;
+} InputPlace;
+
+InputPlace projection_input(const Projection *projection, Value token);
+
+// As operand_index, for a run of that input.
+static inline Value input_run_index(InputPlace input, Value run) {
+  return operand_index(input.tiles, input.row, mad(input.first_tile, TILE_COLUMNS / 8, run));
+}
 
 // A strip past the end repeats the last one.
 Unit projection_load(const Projection *projection, Value strip, Value tile, Value unit);

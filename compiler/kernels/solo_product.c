@@ -5,16 +5,16 @@ typedef struct {
   Projection projection;
   uint32_t rows, tokens; // of an invocation
   Value first_row, first_token;
-  Variable *sums; // f32x4 [token][rows / 4]
+  InputPlace *inputs; // by token
+  Variable *sums;     // f32x4 [token][rows / 4]
 } Product;
 
 // A token's 16 columns from 16 * `turn` on. Operands have room for the tokens past the last live one.
 static void load_inputs(const Product *product, uint32_t token, Value turn, Value inputs[UNIT_COLUMNS]) {
   const Projection *projection = &product->projection;
   Array operand = work_array(KIR_READ_ONLY, U32X4, projection->input);
-  Value row = add(product->first_token, token);
   for (uint32_t run = 0; run < 2; run++) {
-    Value words = load(operand, operand_index(projection->matrix.tiles, row, mad(turn, 2, run)));
+    Value words = load(operand, input_run_index(product->inputs[token], mad(turn, 2, run)));
     for (uint32_t i = 0; i < 8; i++) inputs[8 * run + i] = part(unpack_halves(part(words, i / 2)), i % 2);
   }
 }
@@ -72,6 +72,9 @@ Launch solo_product_kernel(Arena *arena, const KernelSpec *spec) {
   product.first_token = mul(built_in(KIR_GROUP_Y, spec->rows == 1 ? 1 : 0), product.tokens);
   return_if(either(ge(product.first_row, rows), ge(product.first_token, product.projection.step.rows)));
 
+  product.inputs = NEW(arena, InputPlace, tokens);
+  for (uint32_t token = 0; token < tokens; token++)
+    product.inputs[token] = projection_input(&product.projection, add(product.first_token, token));
   product.sums = variables(product.tokens * product.rows / 4, filled(F32X4, 0));
   KIR_FOR (turn, 0, spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, 1) {
     Value *inputs = VALUES(product.tokens * UNIT_COLUMNS);
@@ -80,5 +83,5 @@ Launch solo_product_kernel(Arena *arena, const KernelSpec *spec) {
     for (uint32_t quad = 0; quad < product.rows / 4; quad++) add_quad(&product, quad, turn, inputs);
   }
   finish(&product);
-  return (Launch){kir_end(), {groups, token_tiles, 1}};
+  return (Launch){kir_end(), {groups, token_tiles, group_count(spec)}};
 }

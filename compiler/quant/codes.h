@@ -15,3 +15,6 @@ typedef struct {
 // The levels of `iq4`, which are those of GGUF's IQ4_NL.
 static const int8_t IQ4_LEVELS[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                       1,    13,   25,  38,  53,  69,  89,  113};
+
+// Those of `mxfp4`: sixteen times the values of a 4-bit float, which has two zeros.
+static const int8_t MXFP4_LEVELS[16] = {-96, -64, -48, -32, -24, -16, -8, 0, 0, 8, 16, 24, 32, 48, 64, 96};

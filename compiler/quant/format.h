@@ -17,7 +17,7 @@ enum { STRIP_ROWS = 16, TILE_COLUMNS = 64, TILE_UNITS = 32, UNIT_COLUMNS = 16 };
 
 typedef enum {
   LEVELS_EVEN,    // code - zero
-  LEVELS_TABLE,   // IQ4_LEVELS[code]
+  LEVELS_TABLE,   // table[code]
   LEVELS_PALETTE, // from a table of the strip's even rows, or one of its odd rows
   LEVELS_F16,     // the code itself
 } Levels;
@@ -34,6 +34,7 @@ typedef struct {
   uint32_t bits, zero;
   uint32_t group; // columns that share an f16 scale: 16, 32 or GROUP_ROW; 0 if there are no scales
   bool has_offsets;
+  const int8_t *table; // in rising order
 } WeightFormat;
 
 // NULL if there is none of that name. MLC's names for other layouts of the same values are understood.

@@ -75,7 +75,7 @@ static void pack_scales(const Strip *strip, uint8_t *bytes) {
 static void pack_table(const Strip *strip, uint8_t *bytes) {
   for (size_t code = 0; code < 1U << strip->format->bits; code++) {
     uint32_t word = strip->format->levels == LEVELS_TABLE
-                        ? two_halves(IQ4_LEVELS[code], IQ4_LEVELS[code])
+                        ? two_halves(strip->format->table[code], strip->format->table[code])
                         : two_halves(strip->palettes[0][code], strip->palettes[1][code]);
     memcpy(bytes + code * sizeof word, &word, sizeof word);
   }

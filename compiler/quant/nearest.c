@@ -30,6 +30,18 @@ void quantize_as_mlc(Strip *strip) {
   round_as_mlc(strip->values, (size_t)STRIP_ROWS * strip->width, strip->codes.codes, strip->codes.scales);
 }
 
+// The scale is the least power of two that clips nothing, so values that were once MXFP4 come back exactly.
+void quantize_as_mxfp4(Strip *strip) {
+  size_t group = strip->format->group;
+  for (size_t first = 0; first < (size_t)STRIP_ROWS * strip->width; first += group) {
+    float largest = largest_magnitude(strip->values + first, group), scale = 0x1p-24F;
+    while (largest > scale * (float)MXFP4_LEVELS[15]) scale *= 2;
+    for (size_t i = first; i < first + group; i++)
+      strip->codes.codes[i] = nearest_code(strip->format, strip->values[i] / scale);
+    strip->codes.scales[first / CODE_RUN] = strip->codes.scales[first / CODE_RUN + 1] = scale;
+  }
+}
+
 WIDEST_VECTORS static void round_group(const float *restrict values, size_t count, int32_t zero,
                                        uint8_t *restrict codes, float *restrict scales) {
   float scale = round_to_half(largest_magnitude(values, count) / (float)(zero - 1));

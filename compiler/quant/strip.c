@@ -42,7 +42,7 @@ static void dequantize_run(const Strip *strip, size_t row, size_t run) {
   for (size_t i = 0; i < CODE_RUN; i++) {
     switch (format->levels) {
     case LEVELS_EVEN: values[i] = (float)(codes[i] - (int)format->zero) * scale + offset; break;
-    case LEVELS_TABLE: values[i] = (float)IQ4_LEVELS[codes[i]] * scale; break;
+    case LEVELS_TABLE: values[i] = (float)format->table[codes[i]] * scale; break;
     case LEVELS_PALETTE: values[i] = strip->palettes[row % 2][codes[i]]; break;
     case LEVELS_F16: values[i] = round_to_half(values[i]);
     }

@@ -39,8 +39,11 @@ void strip_dequantize(Strip *strip);
 // codes -> bytes
 void strip_pack(const Strip *strip, uint8_t *bytes);
 
+uint8_t nearest_code(const WeightFormat *format, float level);
+
 // The encoders.
 void quantize_as_mlc(Strip *strip);
+void quantize_as_mxfp4(Strip *strip);
 void quantize_to_nearest(Strip *strip);
 void quantize_by_search(Strip *strip);
 void quantize_by_kmeans(Strip *strip);

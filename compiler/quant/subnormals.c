@@ -7,10 +7,10 @@
 #define MOST_FINITE 65504.0F
 
 static float level_of(const WeightFormat *format, uint32_t code) {
-  return (float)(format->levels == LEVELS_TABLE ? IQ4_LEVELS[code] : (int)code - (int)format->zero);
+  return (float)(format->levels == LEVELS_TABLE ? format->table[code] : (int)code - (int)format->zero);
 }
 
-static uint8_t nearest_code(const WeightFormat *format, float level) {
+uint8_t nearest_code(const WeightFormat *format, float level) {
   uint32_t code = 0;
   while (code + 1 < 1U << format->bits && 2 * level > level_of(format, code) + level_of(format, code + 1))
     code++;

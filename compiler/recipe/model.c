@@ -89,7 +89,9 @@ static void check_plain_chat_model(Config *config, Field mapping) {
   Field method = field_get(mapping, "quantization_config"), mlx = field_get(mapping, "quantization");
   // MLX marks its checkpoints with a mapping under the key that recipes use for a name.
   if (json_object_get(mlx.value, "bits")) method = mlx;
-  if (field_is_set(method))
+  bool is_mxfp4 = config->model->architecture->has_alternating_experts &&
+                  field_is_word(field_get(method, "quant_method"), "mxfp4");
+  if (field_is_set(method) && !is_mxfp4)
     config_refuse(
         config, field_or(field_get(method, "quant_method"), method),
         "a checkpoint that is quantized that way; use the BF16 or F16 original, or a GGUF file of it");

@@ -11,6 +11,7 @@
 #include "compiler/weights/aliases.h"
 #include "compiler/weights/bounds.h"
 #include "compiler/weights/contents.h"
+#include "compiler/weights/experts.h"
 #include "compiler/weights/foreign.h"
 #include "compiler/weights/gguf.h"
 #include "compiler/weights/mlc.h"
@@ -263,8 +264,11 @@ TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
     return NULL;
   }
   recipe->model.tied_head &= *base_tied;
-  if (!recipe->adapter) return base;
-  return lora_merge(&recipe->job->arena, &recipe->adapter->lora, base, &recipe->model, error);
+  Arena *arena = &recipe->job->arena;
+  TensorSource *source = split_fused_experts(arena, base, is_safetensors, &recipe->model, error);
+  if (source && recipe->adapter)
+    source = lora_merge(arena, &recipe->adapter->lora, source, &recipe->model, error);
+  return source ? stack_single_experts(arena, source, &recipe->model, error) : NULL;
 }
 
 BackendOptions recipe_backend_options(const Recipe *recipe) {

@@ -15,8 +15,7 @@ typedef struct {
 } Key;
 
 // These keys and the next follow the architecture's name.
-static const char *const REQUIRED_KEYS[] = {"block_count", "embedding_length", "feed_forward_length",
-                                            "attention.head_count"};
+static const char *const REQUIRED_KEYS[] = {"block_count", "embedding_length", "attention.head_count"};
 
 static const Key SCALING_KEYS[] = {
     {"rope.scaling.type", "rope_type"},
@@ -182,6 +181,7 @@ static bool describe_longrope(const Describer *describer, json_int_t pairs, json
 static bool describe_rope(const Describer *describer, json_int_t head_dim, json_t *config) {
   json_t *scaling = job_keep(describer->job, json_object()),
          *amplitude = get_own(describer, "rope.scaling.attn_factor");
+  json_object_update(scaling, json_object_get(config, "rope_scaling")); // what the architecture assumes
   for (const Key *key = SCALING_KEYS; key < SCALING_KEYS + COUNT_OF(SCALING_KEYS); key++)
     if (!is_off(get_own(describer, key->gguf), 0))
       json_object_set(scaling, key->document, get_own(describer, key->gguf));
@@ -235,6 +235,9 @@ static bool describe_model(const Describer *describer) {
   for (size_t i = 0; i < COUNT_OF(REQUIRED_KEYS); i++)
     if (is_off(get_own(describer, REQUIRED_KEYS[i]), 0))
       return fail(describer->error, "%s.%s is missing", describer->name, REQUIRED_KEYS[i]);
+  if (is_off(get_own(describer, "feed_forward_length"), 0) &&
+      !get_own(describer, "expert_shared_feed_forward_length"))
+    return fail(describer->error, "%s.feed_forward_length is missing", describer->name);
   const char *epsilon = "attention.layer_norm_epsilon";
   if (!is_listed(describer, epsilon)) epsilon = "attention.layer_norm_rms_epsilon";
   if (is_off(get_own(describer, epsilon), 0))

@@ -2,6 +2,7 @@
 #include "compiler/weights/gguf_types.h"
 
 #include "compiler/base/half.h"
+#include "compiler/weights/mxfp4.h"
 
 enum { GROUP = 32, GROUP_RUNS = GROUP / CODE_RUN, SUPERBLOCK = 256, SUPERBLOCK_GROUPS = SUPERBLOCK / GROUP };
 
@@ -100,6 +101,11 @@ static void unpack_iq4_xs(const uint8_t *block, Codes codes) {
   }
 }
 
+static void unpack_mxfp4(const uint8_t *block, Codes codes) {
+  split_nibbles(block + 1, MXFP4_BLOCK / 2, codes.codes);
+  mxfp4_convert(block[0], codes);
+}
+
 static const GgufType TYPES[] = {
     [0] = {"F32", 1, 4, .float_type = STORED_F32},
     [1] = {"F16", 1, 2, .float_type = STORED_F16},
@@ -114,11 +120,12 @@ static const GgufType TYPES[] = {
     [14] = {"Q6_K", SUPERBLOCK, 210, "q6_fine", unpack_q6_k},
     [20] = {"IQ4_NL", GROUP, 18, "iq4", unpack_q4_0},
     [23] = {"IQ4_XS", SUPERBLOCK, 136, "iq4", unpack_iq4_xs},
+    [39] = {"MXFP4", MXFP4_BLOCK, 17, "mxfp4", unpack_mxfp4},
     // clang-format off
     [9] = {"Q8_1"}, [10] = {"Q2_K"}, [11] = {"Q3_K"}, [15] = {"Q8_K"}, [16] = {"IQ2_XXS"}, [17] = {"IQ2_XS"},
     [18] = {"IQ3_XXS"}, [19] = {"IQ1_S"}, [21] = {"IQ3_S"}, [22] = {"IQ2_S"}, [24] = {"I8"}, [25] = {"I16"},
     [26] = {"I32"}, [27] = {"I64"}, [28] = {"F64"}, [29] = {"IQ1_M"}, [34] = {"TQ1_0"}, [35] = {"TQ2_0"},
-    [39] = {"MXFP4"}, [40] = {"NVFP4"}, [41] = {"Q1_0"},
+    [40] = {"NVFP4"}, [41] = {"Q1_0"},
     // clang-format on
 };
 

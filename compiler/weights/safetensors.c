@@ -18,6 +18,7 @@ static const char *const TYPE_NAMES[] = {[STORED_BF16] = "BF16", [STORED_F16] = 
 typedef struct {
   SourceTensor tensor;
   FloatType type;
+  bool is_bytes;
   const WeightFile *shard;
   uint64_t offset, size;
   StoredMatrix transposed; // if it is read so
@@ -44,6 +45,9 @@ static bool parse_type(const json_t *entry, StoredTensor *stored, Error *error) 
     stored->type = (FloatType)type;
     if (!strcmp(name, TYPE_NAMES[type])) return true;
   }
+  stored->is_bytes = !strcmp(name, "U8") && (path_ends_with(stored->tensor.name, "_proj_blocks") ||
+                                             path_ends_with(stored->tensor.name, "_proj_scales"));
+  if (stored->is_bytes) return true;
   bool quantized = name[0] == 'I' || name[0] == 'U';
   return fail(error, "dtype %s is not supported%s; use a checkpoint in BF16, F16 or F32", name,
               quantized ? " (GPTQ, AWQ, bitsandbytes and MLX store weights that way)" : "");
@@ -55,7 +59,7 @@ static bool parse_shape(const json_t *entry, StoredTensor *stored, Error *error)
   SourceTensor *tensor = &stored->tensor;
   tensor->rank = (unsigned)json_array_size(shape);
   tensor->rows = tensor->columns = 1;
-  stored->size = float_type_size(stored->type);
+  stored->size = stored->is_bytes ? 1 : float_type_size(stored->type);
   for (size_t axis = 0; axis < tensor->rank; axis++) {
     tensor->rows *= tensor->columns;
     if (!get_size(shape, axis, &tensor->columns) ||
@@ -161,8 +165,14 @@ static bool open_shards(Arena *arena, Safetensors *source, const char *const *pa
   return fail(error, "tensor %s is in both %s and %s", twin->name, first->shard->path, second->shard->path);
 }
 
+TensorPlace safetensors_place(const SourceTensor *tensor) {
+  const StoredTensor *stored = tensor->stored;
+  return (TensorPlace){stored->shard, stored->offset, stored->type, stored->is_bytes};
+}
+
 bool safetensors_read(const SourceTensor *tensor, uint64_t first, size_t count, float *values, Error *error) {
   const StoredTensor *stored = tensor->stored;
+  if (stored->is_bytes) return fail(error, "tensor %s holds bytes, not floats", tensor->name);
   uint64_t offset = stored->offset + first * float_type_size(stored->type);
   return weight_file_read_floats(stored->shard, offset, stored->type, values, count, error);
 }

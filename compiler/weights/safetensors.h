@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/base/arena.h"
+#include "compiler/weights/file.h"
 #include "compiler/weights/source.h"
 
 // Reads and checks the headers.
@@ -12,3 +13,13 @@ bool safetensors_read(const SourceTensor *tensor, uint64_t first, size_t count, 
 
 // From now on, gives the transposes of the matrices whose names have one of these endings.
 void safetensors_transpose(Arena *arena, TensorSource *source, const char *const *endings);
+
+// Where a tensor's values are. The blocks and scales of MXFP4 are bytes, which can be read in no other way.
+typedef struct {
+  const WeightFile *file;
+  uint64_t offset;
+  FloatType type;
+  bool is_bytes;
+} TensorPlace;
+
+TensorPlace safetensors_place(const SourceTensor *tensor);

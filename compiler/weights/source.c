@@ -33,7 +33,7 @@ static bool check_rows(const SourceTensor *tensor, uint64_t first_row, size_t ro
 static void widen_run(const WeightFormat *format, Codes run, float *values) {
   float scale = run.scales[0], offset = run.offsets[0], levels[CODE_RUN];
   if (format->levels == LEVELS_TABLE)
-    for (size_t i = 0; i < CODE_RUN; i++) levels[i] = IQ4_LEVELS[run.codes[i]];
+    for (size_t i = 0; i < CODE_RUN; i++) levels[i] = format->table[run.codes[i]];
   else
     for (size_t i = 0; i < CODE_RUN; i++) levels[i] = (float)(run.codes[i] - (int)format->zero);
   for (size_t i = 0; i < CODE_RUN; i++) values[i] = levels[i] * scale + offset;

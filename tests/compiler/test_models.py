@@ -23,6 +23,10 @@ GGUF_SHAPES = {
     "qwen2": {"use_sliding_window": False},
     "qwen3": {},
     "qwen3_5": {"mtp_num_hidden_layers": 1},
+    "qwen3_moe": {"mlp_only_layers": [], "norm_topk_prob": True},
+    "qwen3_5_moe": {"mtp_num_hidden_layers": 1},
+    "lfm2_moe": {"routed_scaling_factor": 1.0},
+    "gpt_oss": {"swiglu_limit": 7.0},
     "smollm3": {"no_rope_layer_interval": 4, "num_hidden_layers": 5},
     "phi3": {},
     "phi4-mini": {},
@@ -36,6 +40,7 @@ GGUF_SHAPES = {
     "gemma2": {"query_pre_attn_scalar": 24},
     "gemma3": {"query_pre_attn_scalar": 24, "layer_types": None, "num_hidden_layers": 7},
     "gemma4": {},
+    "gemma4_moe": {},
     "gemma4-wrapped": {},
     "lfm2": {"conv_bias": False},
 }

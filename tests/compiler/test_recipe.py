@@ -349,7 +349,33 @@ def test_real_configs(ingotc, test_data):
     assert "14 heads of size 64 over 2 KV heads; 151936 tokens; tied head" in qwen
 
 
-@pytest.mark.parametrize("recipe", sorted(ROOT.glob("recipes/*.yaml")), ids=lambda path: path.stem)
+MIXTURES = {  # their recipes, and the tiny shapes that stand in for their weights
+    "gemma-4-26b-a4b": "gemma4_moe",
+    "gpt-oss-20b": "gpt_oss",
+    "lfm2-8b-a1b": "lfm2_moe",
+    "qwen3-30b-a3b": "qwen3_moe",
+    "qwen3.5-35b-a3b": "qwen3_5_moe",
+}
+
+
+@pytest.mark.parametrize("name", MIXTURES)
+def test_shipped_recipes_of_mixtures(workbench, family, name):
+    recipe = ROOT / f"recipes/{name}.yaml"
+    keys = yaml.safe_load(recipe.read_text())
+    formats = {
+        keys["quantization"],
+        "q0f16",
+        *(rule["format"] for rule in keys.get("quantization_rules", [])),
+    }
+    metadata = workbench.metadata(recipe, "--weights", family(MIXTURES[name]))
+    assert metadata["name"] == keys["name"] and set(metadata["quantization"].split("+")) == formats
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [path for path in sorted(ROOT.glob("recipes/*.yaml")) if path.stem not in MIXTURES],
+    ids=lambda path: path.stem,
+)
 def test_shipped_recipes(workbench, random_model, recipe):
     keys = yaml.safe_load(recipe.read_text())
     workbench.use(random_model(model_type=keys["model_type"]))

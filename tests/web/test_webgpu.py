@@ -203,6 +203,17 @@ def test_a_recurrence_and_its_snapshot_in_chromium(browser, ingotc, family, tmp_
 
 
 @pytest.mark.heavy
+def test_experts_and_sinks_in_chromium(browser, ingotc, family, tmp_path):
+    pack = compile_family(ingotc, family("gpt_oss"), tmp_path, "webgpu-portable", prefill_chunk_size=16)
+    first = random_prompt(14, TINY_VOCABULARY)
+    given = {"first": first, "second": [*first, *random_prompt(13, TINY_VOCABULARY)], "steps": STEPS}
+    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        tokens, rows, _ = tab.run(TWO_TURNS, url=f"{host.url}/{pack.name}", **given)
+    expected = Reference(family("gpt_oss")).logits(tokens, last=STEPS)
+    assert relative_l2(np.reshape(rows, expected.shape), expected).max() <= BOUND
+
+
+@pytest.mark.heavy
 @pytest.mark.wide
 def test_subgroups_of_32_on_dawn(compiled):
     """SwiftShader is too slow to compile kernels that play 32 lanes on its 4. Lavapipe has 16."""
