@@ -35,3 +35,7 @@ const char *plain_string(const json_t *value) {
   const char *text = json_string_value(value);
   return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
+
+bool is_text(const json_t *value, const char *text) {
+  return plain_string(value) && strcmp(json_string_value(value), text) == 0;
+}

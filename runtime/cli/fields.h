@@ -16,3 +16,6 @@ ingot_status refuse_other_fields(json_t *object, const char *const *known, ingot
 
 // NULL unless the value is a string with no NUL in it.
 const char *plain_string(const json_t *value);
+
+// Whether the value is that string.
+bool is_text(const json_t *value, const char *text);

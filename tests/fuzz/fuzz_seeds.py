@@ -88,6 +88,23 @@ TARGET_FILES = [
     {"base": "webgpu-portable", "flash_rows": 8, "attention_block": 32, "head_strips": 3},
 ]
 SERVER_REQUESTS = [
+    {"input": "a", "instructions": "b", "stream": True, "reasoning": {"effort": "low"}, "include": []},
+    {"input": "a", "text": {"format": {"type": "json_schema", "name": "n", "schema": {"type": "string"}}}},
+    {
+        "input": [
+            {"role": "user", "content": [{"type": "input_text", "text": "a"}]},
+            {"type": "reasoning", "summary": [{"type": "summary_text", "text": "b"}]},
+            {"type": "message", "role": "assistant", "content": "c"},
+            {"type": "function_call", "call_id": "d", "name": "f", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": "d", "output": "e"},
+        ],
+        "tools": [{"type": "function", "name": "f", "parameters": {}}],
+        "tool_choice": {
+            "type": "allowed_tools",
+            "mode": "auto",
+            "tools": [{"type": "function", "name": "f"}],
+        },
+    },
     {"messages": [replies.user()], "stream": True, "stream_options": {"include_usage": True}, "n": 2},
     {"messages": [replies.user()], "logprobs": True, "store": False, "extra_body": {"top_k": 1}},
     {"prompt": ["a", [1, 2]], "logprobs": 2, "echo": False, "best_of": 1},

@@ -65,11 +65,19 @@ def receive(connection):
     return response
 
 
+def parse_event(text):
+    """An event has a name if, and only if, its data has a type."""
+    *names, line = text.split("\n")
+    assert line.startswith("data: ")
+    data = "[DONE]" if line == "data: [DONE]" else json.loads(line.removeprefix("data: "))
+    assert names == ([f"event: {data['type']}"] if "type" in data else [])
+    return data
+
+
 def parse_events(text):
     *events, rest = text.split("\n\n")
     assert not rest
-    assert all(event.startswith("data: ") for event in events)
-    return ["[DONE]" if event == "data: [DONE]" else json.loads(event[len("data: ") :]) for event in events]
+    return [parse_event(event) for event in events]
 
 
 @contextmanager

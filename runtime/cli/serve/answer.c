@@ -51,6 +51,26 @@ Answer answer_failure(ingot_status status, const ingot_error *error, const char 
   return answer;
 }
 
+Answer answer_bad_key(ingot_status status, const char *param, const char *format, ...) {
+  ingot_error error;
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(error.message, sizeof error.message, format, arguments);
+  va_end(arguments);
+  return answer_failure(status, &error, param);
+}
+
+// The event's type has the error's members at the top, but OpenAI's clients raise only for a nested error.
+json_t *error_event(json_t *body, uint32_t sequence_number) {
+  json_t *error = json_object_get(body, "error");
+  json_t *event =
+      json_pack("{ss sI sO sO sO sO}", "type", "error", "sequence_number", (json_int_t)sequence_number,
+                "code", json_object_get(error, "code"), "message", json_object_get(error, "message"), "param",
+                json_object_get(error, "param"), "error", error);
+  json_decref(body);
+  return event;
+}
+
 Answer answer_text(const char *text) {
   size_t size = strlen(text) + 1;
   return (Answer){200, .text = memcpy(resize(NULL, size, 1), text, size)};

@@ -17,6 +17,13 @@ Answer answer_error(unsigned status, const char *code, const char *format, ...)
 // The error for a failed call of the libraries. `param` is the key at fault, or empty.
 Answer answer_failure(ingot_status status, const ingot_error *error, const char *param);
 
+// The same, with a message of its own.
+Answer answer_bad_key(ingot_status status, const char *param, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// An error's body, which it takes over, as the last of a stream's typed events.
+json_t *error_event(json_t *body, uint32_t sequence_number);
+
 // A success, with a copy of the text.
 Answer answer_text(const char *text);
 

@@ -2,11 +2,12 @@
 
 #include "runtime/cli/render.h"
 #include "runtime/cli/sampling_flags.h"
+#include "runtime/cli/serve/metrics.h"
 
 enum { DEFAULT_TEXT_TOKENS = 16 }; // as OpenAI has it
 
-static ingot_status create_completion(const Server *server, const Request *request, bool is_raw,
-                                      ingot_completion **completion, ingot_completion_error *error) {
+ingot_status create_completion(const Server *server, const Request *request, bool is_raw,
+                               ingot_completion **completion, ingot_completion_error *error) {
   ingot_request defaults = make_request(server->pack, &(SamplingFlags){0});
   defaults.speculation = server->speculation;
   if (is_raw) defaults.max_tokens = DEFAULT_TEXT_TOKENS;
@@ -39,6 +40,7 @@ static bool advance(Task *task, Answer *answer) {
     json_object_set_new(json_object_get(answer->body, "error"), "choices",
                         json_loads(event->json, JSON_ALLOW_NUL, NULL));
   if (status) return true;
+  count_tokens(task, event->source);
   if (event->type == INGOT_COMPLETION_CHUNK) job_send_event(task->job, event->json);
   if (event->type == INGOT_COMPLETION_DONE) *answer = answer_text(event->json_size ? event->json : "[DONE]");
   return event->type != INGOT_COMPLETION_PENDING;

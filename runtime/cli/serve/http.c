@@ -2,6 +2,8 @@
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for POLLRDHUP
 
 #include "runtime/cli/serve/access.h"
+#include "runtime/cli/serve/connections.h"
+#include "runtime/cli/serve/metrics.h"
 
 #include <microhttpd.h>
 #include <poll.h>
@@ -32,6 +34,7 @@ static const char *header(const Exchange *exchange, const char *name) {
 
 static enum MHD_Result send_response(Exchange *exchange, unsigned status, struct MHD_Response *response) {
   if (!response) return MHD_NO;
+  count_request(exchange->request.route, status);
   const char *origin = header(exchange, "Origin");
   if (is_allowed_origin(exchange->server, origin)) {
     MHD_add_response_header(response, "Access-Control-Allow-Origin", origin);
@@ -45,20 +48,27 @@ static enum MHD_Result send_response(Exchange *exchange, unsigned status, struct
 
 static const char *methods_of(const Route *route) { return !route->answer ? "POST" : "GET, HEAD"; }
 
-static enum MHD_Result send_json(Exchange *exchange, unsigned status, char *text) {
+static enum MHD_Result send_text(Exchange *exchange, unsigned status, const char *type, char *text) {
   struct MHD_Response *response = MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE);
   if (!response) {
     free(text);
     return MHD_NO;
   }
-  MHD_add_response_header(response, "Content-Type", "application/json");
+  MHD_add_response_header(response, "Content-Type", type);
   if (status == 401) MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
   if (status == 405) MHD_add_response_header(response, "Allow", methods_of(exchange->request.route));
   if (status == 429) MHD_add_response_header(response, "Retry-After", "1");
   return send_response(exchange, status, response);
 }
 
+static enum MHD_Result send_json(Exchange *exchange, unsigned status, char *text) {
+  return send_text(exchange, status, "application/json", text);
+}
+
+// Only the metrics come as text.
 static enum MHD_Result send_answer(Exchange *exchange, Answer answer) {
+  if (answer.text)
+    return send_text(exchange, answer.status, "text/plain; version=0.0.4; charset=utf-8", answer.text);
   return send_json(exchange, answer.status, to_text(answer.body));
 }
 
@@ -114,6 +124,7 @@ static enum MHD_Result send_stream(Exchange *exchange) {
 
 // Even a stream's headers wait for its first output, so that a bad request gets its proper status.
 static enum MHD_Result submit(Exchange *exchange) {
+  mark_connection(exchange->connection, true);
   exchange->request.arrival = seconds_now();
   exchange->job = queue_add(exchange->server->queue, exchange->request);
   if (!exchange->job) {
@@ -190,6 +201,7 @@ static enum MHD_Result handle(void *server, struct MHD_Connection *connection, c
   if (!exchange) {
     *state = exchange = resize(NULL, 1, sizeof *exchange);
     *exchange = (Exchange){server, connection};
+    mark_connection(connection, false);
     return begin(exchange, method, path);
   }
   size_t size = *data_size;
@@ -200,8 +212,8 @@ static enum MHD_Result handle(void *server, struct MHD_Connection *connection, c
 static void end(void *user, struct MHD_Connection *connection, void **state,
                 enum MHD_RequestTerminationCode reason) {
   (void)user;
-  (void)connection;
   (void)reason;
+  mark_connection(connection, false);
   Exchange *exchange = *state;
   if (!exchange) return;
   job_release(exchange->job);
@@ -220,9 +232,9 @@ struct MHD_Daemon *http_start(Server *server, int listener) {
       {MHD_OPTION_END},
   };
   unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
-  struct MHD_Daemon *daemon =
-      MHD_start_daemon(flags, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, options,
-                       MHD_OPTION_NOTIFY_COMPLETED, end, NULL, MHD_OPTION_END);
+  struct MHD_Daemon *daemon = MHD_start_daemon(
+      flags, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_NOTIFY_COMPLETED, end, NULL,
+      MHD_OPTION_NOTIFY_CONNECTION, track_connection, server, MHD_OPTION_END);
   if (!daemon) die(EXIT_FAILURE, "cannot start the HTTP server");
   return daemon;
 }

@@ -193,9 +193,12 @@ static void make_room(Job *job, size_t size) {
 }
 
 static void append_event(Job *job, const char *data) {
-  size_t size = strlen(data) + sizeof "data: \n\n";
+  char type[64];
+  bool is_typed = sscanf(data, "{\"type\":\"%63[^\"]", type) == 1;
+  size_t size = strlen(data) + sizeof type + sizeof "event: \ndata: \n\n";
   make_room(job, size);
-  job->end += (size_t)snprintf(job->stream + job->end, size, "data: %s\n\n", data);
+  if (is_typed) job->end += (size_t)snprintf(job->stream + job->end, size, "event: %s\n", type);
+  job->end += (size_t)snprintf(job->stream + job->end, job->capacity - job->end, "data: %s\n\n", data);
 }
 
 void job_send_event(Job *job, const char *data) {

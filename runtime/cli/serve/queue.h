@@ -56,7 +56,8 @@ Job *queue_next(Queue *queue, bool wait);
 const Request *job_request(const Job *job);
 bool job_is_cancelled(Job *job);
 
-// Adds a server-sent event. A job whose client falls too far behind is cancelled.
+// Adds a server-sent event, which is named after the data's "type" if that is its first member. A job whose
+// client falls too far behind is cancelled.
 void job_send_event(Job *job, const char *data);
 
 // Ends the job with `text`, which it takes over: as the whole response, or as the last event of a stream.

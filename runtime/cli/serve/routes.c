@@ -2,6 +2,8 @@
 #include "runtime/cli/fields.h"
 #include "runtime/cli/questions.h"
 #include "runtime/cli/serve/completions.h"
+#include "runtime/cli/serve/metrics.h"
+#include "runtime/cli/serve/responses/responses.h"
 
 #include <string.h>
 
@@ -62,11 +64,13 @@ static Answer post_decide(Server *server, Job *job) {
 
 static const Route ROUTES[] = {
     {"/v1/chat/completions", .generation = &CHAT_COMPLETION},
+    {"/v1/responses", .generation = &RESPONSE},
     {"/v1/completions", .generation = &TEXT_COMPLETION},
     {"/v1/decide", .work = post_decide},
     {"/v1/models", .answer = get_models},
     {MODEL_PATH, .answer = get_model},
     {"/health", .answer = get_health, .needs_no_key = true},
+    {"/metrics", .answer = get_metrics},
     {NULL},
 };
 

@@ -34,7 +34,9 @@ typedef struct {
 typedef struct {
   ingot_session *session;
   Job *job;
-  void *state; // the route's own
+  void *state;           // the route's own
+  uint32_t typed_events; // how many it has sent, in a stream that numbers them
+  bool has_tokens;
 } Task;
 
 // Work that takes turns with other jobs. An answer with a status ends it.

@@ -56,6 +56,7 @@ static void end_reply(ingot_session *session) {
 
 static void finish_task(Server *server, Task *task, Answer answer) {
   Job *job = task->job;
+  uint32_t typed_events = task->typed_events;
   end_reply(task->session);
   if (task->state) job_request(job)->route->generation->end(task);
   *task = (Task){task->session};
@@ -67,6 +68,7 @@ static void finish_task(Server *server, Task *task, Answer answer) {
     answer = explain_cancellation(server);
   }
   if (server->verbose || answer.status >= 500) log_job(job_request(job), answer);
+  if (typed_events && answer.body) answer.body = error_event(answer.body, typed_events);
   char *text = answer.body ? to_text(answer.body) : answer.text;
   bool was_large = job_request(job)->body_size + strlen(text) > LARGE_JOB;
   job_finish(job, answer.status, text);
