@@ -32,11 +32,19 @@ static void read_as_header(Server *server, const char *text) {
   if (route && route->answer) free(text_of(route->answer(server, text)));
 }
 
+static Answer generate(Server *server, const Generation *generation, Job *job) {
+  Task task = {server->session, job};
+  Answer answer = generation->begin(server, &task);
+  while (!answer.status) generation->advance(&task, &answer);
+  if (task.state) generation->end(&task);
+  return answer;
+}
+
 static bool post(Server *server, const char *path, const char *data, size_t size) {
   const Route *route = find_route(path);
   Job *job = queue_add(server->queue, (Request){route, fuzz_copy(data, size), size});
-  EXPECT(job && queue_next(server->queue) == job);
-  Answer answer = route->work(server, job);
+  EXPECT(job && queue_next(server->queue, false) == job);
+  Answer answer = route->work ? route->work(server, job) : generate(server, route->generation, job);
   job_finish(job, answer.status, text_of(answer));
   job_release(job);
   return answer.status == 200;
@@ -49,6 +57,7 @@ static bool fuzz_server(const char *data, size_t size) {
   free(text);
   bool is_answered = post(server, "/v1/chat/completions", data, size);
   is_answered |= post(server, "/v1/completions", data, size);
+  is_answered |= post(server, "/v1/responses", data, size);
   return post(server, "/v1/decide", data, size) || is_answered;
 }
 

@@ -155,7 +155,7 @@ Answer translate_failure(ingot_status status, const ingot_error *error, const ch
     if (strcmp(param, RENAMED[i].chat) != 0) continue;
     ingot_error renamed = *error;
     const char *name = strstr(error->message, param), *rest = name ? name + strlen(param) : "";
-    if (*rest == '"')
+    if (*rest == '"' || *rest == '.')
       ingot_fail(&renamed, status, "%.*s%s%s", (int)(name - error->message), error->message, RENAMED[i].own,
                  rest);
     return answer_failure(status, &renamed, RENAMED[i].own);
