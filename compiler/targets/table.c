@@ -15,7 +15,7 @@ enum { DEVICE_DISCRETE = 2, DEVICE_CPU = 4 };
   .gemm_tokens = 64, .gemm_registers = 32, .attention_threads = 256, .flash_threads = 128, .flash_rows = 64, \
   .flash_block = 32, .sampler_threads = 1024, .rows_threads = 512, .rows_groups = 128,                       \
   .rows_registers = 120, .resident_threads = 256, .resident_registers = 80, .resident_unroll = 32,           \
-  .ahead_kib = 64, .resident_block = 128, .resident_patience = 65536
+  .ahead_kib = 56, .resident_block = 128, .resident_patience = 65536
 
 // Desktop and laptop GPUs.
 #define LARGE                                                                                                \

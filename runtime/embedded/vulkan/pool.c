@@ -28,6 +28,9 @@ uint32_t ingot_pool_suggested_sessions(const Device *device, uint32_t context) {
   const Adapter *adapter = device->adapter;
   uint64_t half = (adapter->free_bytes - device->variant->info.weight_bytes) / 2;
   uint64_t most = adapter->info.type == INGOT_DEVICE_DISCRETE ? USUAL_SESSIONS : USUAL_IN_SHARED_MEMORY;
+  // One large step gives more tokens a second than two of half its size.
+  uint32_t capacity = ingot_pool_capacity(device, context);
+  if (capacity >= USUAL_SESSIONS / 2) most = smaller(most, capacity);
   return (uint32_t)larger(smaller(half / variant_session_cost(device->variant, context), most), 1);
 }
 
