@@ -5,7 +5,12 @@ add_executable(template_driver drivers/template_driver.c)
 target_link_libraries(template_driver PRIVATE ingot_compiler)
 
 add_executable(interpreter_driver drivers/interpreter_driver.c)
-target_link_libraries(interpreter_driver PRIVATE ingot_compiler)
+add_executable(core_compiler $<TARGET_OBJECTS:ingotc>)
+add_library(core_architecture OBJECT drivers/core_architecture.c)
+target_link_libraries(core_architecture PUBLIC ingot_compiler)
+target_link_options(core_architecture INTERFACE LINKER:--wrap=architecture_find)
+target_link_libraries(interpreter_driver PRIVATE core_architecture)
+target_link_libraries(core_compiler PRIVATE core_architecture ingot_compiler ingot_chat_static ingot_static)
 
 # Its scripted session takes the place of libingot's, by having the same symbols.
 add_executable(reply_driver drivers/reply_driver.c fakes/scripted_session.c ${PROJECT_SOURCE_DIR}/runtime/embedded/core/reply_text.c

@@ -360,6 +360,14 @@ def test_a_bad_target_file(workbench, base, changes, message):
     )
 
 
+def test_a_target_file_may_have_a_prefetch_for_each_stage(workbench):
+    def compiled(**keys):
+        return workbench.compile(None, "--target", write_target(workbench.folder, "nvidia-h100", **keys))
+
+    each = {f"ahead_{stage}_kib": 8 for stage in ("qkv", "attention", "output", "gated")}
+    assert compiled(**each, ahead_down_kib=16) == compiled(ahead_kib=16) != compiled(ahead_kib=0)
+
+
 def test_targets_that_are_unknown_missing_or_named_twice(workbench):
     assert re.search("'cuda' is not supported.*portable", workbench.refusal(None, "--target=cuda"))
     assert "absent.yaml" in workbench.refusal(None, "--target", workbench.folder / "absent.yaml")

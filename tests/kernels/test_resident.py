@@ -1,0 +1,60 @@
+"""The resident kernel and its fallback, on tensor cores that are emulated with shuffles.
+
+Lavapipe is slow to compile those, so the packs here keep only the programs that decode.
+"""
+
+import json
+
+import numpy as np
+import pytest
+
+from check_logits import BOUND
+from families import compile_family
+from packs import read_pack, write_pack
+from programs import on_lavapipe
+from reference import Reference, relative_l2
+from variants import kernel_names, name_of, read_variants
+
+PREFILL, PICK = 2, 3
+SMALL = {"device_subgroup_size": 8, "resident_groups": 2, "resident_unroll": 1, "resident_block": 16}
+
+
+def keep_only(pack, *names):
+    """A prompt of one token needs no prefill, so the first program stands in for the roles that must exist."""
+    variant = read_variants(pack)["emulated"]
+    assert "layers" in kernel_names(variant, "decode_resident")
+    kept = [program for program in variant.programs if name_of(variant, program) in names]
+    variant.programs = kept + [kept[0] | {"role": role} for role in (PREFILL, PICK)]
+    sections = read_pack(pack)
+    next(section for section in sections if section.tag == b"VRNT").data = variant.encode()
+    return write_pack(pack.with_name("decoding.ingot"), sections)
+
+
+def decode(pack, model, count, threads):
+    """The notices, and the worst row."""
+    ingot, logits = on_lavapipe("ingot", 8).with_env(LP_NUM_THREADS=threads), pack.with_name("logits.npy")
+    flags = "--tokens", 7, "-n", count, "--seed", 1, "--temperature", 1, "--ignore-stop", "--json"
+    result = ingot("run", pack, *flags, "--logits", logits)
+    tokens = json.loads(result.stdout)["tokens"]
+    return result.stderr, relative_l2(np.load(logits), Reference(model).logits([7, *tokens[:-1]])).max()
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "name", ["lfm2", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("gemma3", "smollm3"))]
+)
+def test_the_resident_kernel_decodes_layers_that_differ(ingotc, family, tmp_path, name):
+    pack = compile_family(ingotc, family(name), tmp_path, "emulated", SMALL, context_window_size=32)
+    notices, error = decode(keep_only(pack, "decode_resident"), family(name), 20, threads=2)
+    assert error <= BOUND and "timed out" not in notices
+
+
+@pytest.mark.heavy
+def test_the_chain_takes_over_when_it_times_out(ingotc, random_model, tmp_path):
+    model, target = (
+        random_model(layers=1, hidden=32, intermediate=32, heads=2, kv_heads=1),
+        SMALL | {"resident_patience": 100},
+    )
+    pack = compile_family(ingotc, model, tmp_path, "emulated", target, context_window_size=32)
+    notices, error = decode(keep_only(pack, "decode_resident", "decode"), model, 4, threads=1)
+    assert error <= BOUND and notices.count("decode_resident timed out") == 1
