@@ -7,7 +7,7 @@
 #include "compiler/base/path.h"
 #include "compiler/gates/quantization_record.h"
 #include "compiler/gates/settings.h"
-#include "compiler/pack/metadata.h"
+#include "compiler/metadata/metadata.h"
 #include "compiler/recipe/draft.h"
 #include "compiler/release/license.h"
 #include "compiler/release/manifest.h"

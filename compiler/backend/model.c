@@ -16,7 +16,7 @@ static void give_offsets(Model *model) {
     model->plan.stages.items[i].constants_offset = size;
     size += model->plan.stages.items[i].constant_count * sizeof(float);
   }
-  model->constants_size = size;
+  model->constants_size = larger(size, 16); // a buffer cannot be empty
   size = round_up_64(size, PACK_PAGE_SIZE);
   for (size_t i = 0; i < model->plan.matrices.count; i++) {
     Matrix *matrix = model->plan.matrices.items[i];

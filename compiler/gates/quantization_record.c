@@ -3,7 +3,7 @@
 #include "compiler/backend/formats.h"
 #include "compiler/backend/simulation.h"
 #include "compiler/base/build.h"
-#include "compiler/pack/metadata.h"
+#include "compiler/metadata/metadata.h"
 #include "compiler/recipe/quantization.h"
 #include "compiler/weights/file.h"
 #include "runtime/embedded/core/pack.h"

@@ -8,7 +8,7 @@
 #include "compiler/gates/quantization_record.h"
 #include "compiler/gates/reference_file.h"
 #include "compiler/gates/source_text.h"
-#include "compiler/pack/metadata.h"
+#include "compiler/metadata/metadata.h"
 #include "compiler/release/results.h"
 
 #include <strings.h>

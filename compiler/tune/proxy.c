@@ -2,7 +2,7 @@
 
 #include "compiler/backend/formats.h"
 #include "compiler/base/numbers.h"
-#include "compiler/pack/metadata.h"
+#include "compiler/metadata/metadata.h"
 #include "compiler/tune/random_weights.h"
 #include "compiler/tune/sweeps.h"
 #include "compiler/weights/safetensors.h"

@@ -12,15 +12,16 @@ from check_logits import BOUND
 from families import compile_family
 from packs import read_pack, write_pack
 from programs import on_lavapipe
+from random_family import TINY, write_family
 from reference import Reference, relative_l2
 from variants import kernel_names, name_of, read_variants
 
 PREFILL, PICK = 2, 3
-SMALL = {"device_subgroup_size": 8, "resident_groups": 2, "resident_unroll": 1, "resident_block": 16}
+SMALL = {"device_subgroup_size": 8, "resident_groups": 2, "resident_unroll": 1, "resident_patience": 3000000}
 
 
 def keep_only(pack, *names):
-    """A prompt of one token needs no prefill, so the first program stands in for the roles that must exist."""
+    """A prompt of one token needs no prefill, so the first program stands in for the other roles."""
     variant = read_variants(pack)["emulated"]
     assert "layers" in kernel_names(variant, "decode_resident")
     kept = [program for program in variant.programs if name_of(variant, program) in names]
@@ -39,22 +40,25 @@ def decode(pack, model, count, threads):
     return result.stderr, relative_l2(np.load(logits), Reference(model).logits([7, *tokens[:-1]])).max()
 
 
+@pytest.fixture(scope="module")
+def convolving(ingotc, tmp_path_factory):
+    """A model and its pack. It has no attention, which alone takes minutes to compile."""
+    folder, shape = tmp_path_factory.mktemp("resident"), TINY["lfm2"]
+    model = write_family(
+        folder / "model", shape.with_keys(layer_types=["conv"] * 3, hidden_size=24, intermediate_size=30)
+    )
+    return model, compile_family(ingotc, model, folder, "emulated", SMALL, context_window_size=32)
+
+
 @pytest.mark.heavy
-@pytest.mark.parametrize(
-    "name", ["lfm2", *(pytest.param(name, marks=pytest.mark.exhaustive) for name in ("gemma3", "smollm3"))]
-)
-def test_the_resident_kernel_decodes_layers_that_differ(ingotc, family, tmp_path, name):
-    pack = compile_family(ingotc, family(name), tmp_path, "emulated", SMALL, context_window_size=32)
-    notices, error = decode(keep_only(pack, "decode_resident"), family(name), 20, threads=2)
+def test_the_resident_kernel_hands_results_from_stage_to_stage(convolving):
+    model, pack = convolving
+    notices, error = decode(keep_only(pack, "decode_resident"), model, 6, threads=2)
     assert error <= BOUND and "timed out" not in notices
 
 
 @pytest.mark.heavy
-def test_the_chain_takes_over_when_it_times_out(ingotc, random_model, tmp_path):
-    model, target = (
-        random_model(layers=1, hidden=32, intermediate=32, heads=2, kv_heads=1),
-        SMALL | {"resident_patience": 100},
-    )
-    pack = compile_family(ingotc, model, tmp_path, "emulated", target, context_window_size=32)
+def test_the_chain_takes_over_when_its_workgroups_do_not_run_together(convolving):
+    model, pack = convolving
     notices, error = decode(keep_only(pack, "decode_resident", "decode"), model, 4, threads=1)
     assert error <= BOUND and notices.count("decode_resident timed out") == 1

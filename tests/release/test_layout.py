@@ -10,6 +10,7 @@ NESTED = "compiler/kernels", "runtime/cli", "runtime/embedded/chat"  # each is o
 
 
 def part_of(path):
+    path = path.replace("embedded/text/", "embedded/core/")  # one library, and one base.h
     return next((part for part in NESTED if path.startswith(part + "/")), path.rpartition("/")[0])
 
 

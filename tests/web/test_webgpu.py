@@ -64,12 +64,19 @@ return [replies, [...logits]];
 ON_A_SLOW_GPU = """
 const { Runner } = await import("/runner.js"), { submit } = Runner.prototype;
 Object.defineProperty(GPUAdapterInfo.prototype, "isFallbackAdapter", { value: false });
-let now = 0, slices = [];
+let now = 0, slices = [], dispatches;
+const { dispatchWorkgroups } = GPUComputePassEncoder.prototype;
+GPUComputePassEncoder.prototype.dispatchWorkgroups = function (...groups) {
+  dispatches++;
+  dispatchWorkgroups.apply(this, groups);
+};
 performance.now = () => now;
 Runner.prototype.submit = function (run, first = 0, end = Infinity, ...rest) {
-  slices.push(end - first);
-  now += Number.isFinite(end) ? 80 * (end - first) : 0;
-  return submit.call(this, run, first, end, ...rest);
+  dispatches = 0;
+  const result = submit.call(this, run, first, end, ...rest);
+  slices.push(dispatches);
+  now += 80 * dispatches;
+  return result;
 };
 const engine = await ingot.createEngine(url, { variant: "webgpu-portable", cache: false });
 const tokens = [...prompt], rows = [];

@@ -1,4 +1,4 @@
-#include "compiler/pack/metadata.h"
+#include "compiler/metadata/metadata.h"
 
 #include "compiler/base/numbers.h"
 #include "runtime/embedded/core/pack_format.h"
