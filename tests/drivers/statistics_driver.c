@@ -77,7 +77,7 @@ static void describe_kernels(const Device *device, json_t *kernels) {
       uint32_t kernel = variant->steps[program->first_step + i].kernel;
       char key[16];
       (void)snprintf(key, sizeof key, "%u", kernel);
-      if (json_object_get(kernels, key)) continue;
+      if (!device->pipelines[kernel] || json_object_get(kernels, key)) continue;
       json_object_set_new(kernels, key,
                           json_pack("{ss ss so}", "program", variant->bytes + program->name, "name",
                                     variant->bytes + variant->kernels[kernel].name, "statistics",
