@@ -259,8 +259,30 @@ static void assume_calls(const Probe *probe) {
   }
 }
 
+// OpenAI's harmony format. Its template shows one order of a call's header, and gpt-oss mostly writes
+// another.
+static bool assume_harmony(const Probe *probe) {
+  static const char FINAL[] = "<|channel|>final<|message|>", NEXT[] = "<|end|><|start|>assistant";
+  const char *rest = render_reply(probe, "", "\"content\": \"" CONTENT "\"");
+  if (!without_suffix(probe, take_until(probe, &rest, CONTENT), FINAL)) return false;
+  set(probe, "reasoning_open", "<|channel|>analysis<|message|>");
+  set(probe, "reasoning_close", NEXT);
+  set(probe, "content_open", FINAL);
+  set_calls(probe, "<|channel|>commentary to=functions.", " <|constrain|>json<|message|>", "");
+  json_t *lists =
+      json_pack("{s[ssss] s[ss] s[sssss]}", "headers", FINAL, "<|channel|>final <|constrain|>json<|message|>",
+                "<|channel|>commentary<|message|>", NEXT, "other_call_opens", "to=functions.",
+                "<|channel|>analysis to=functions.", "other_call_middles",
+                "<|channel|>commentary json<|message|>", "<|channel|>commentary <|constrain|>json<|message|>",
+                "<|channel|>commentary<|message|>", " json<|message|>", "<|message|>");
+  json_object_update(probe->syntax, lists);
+  json_decref(lists);
+  return true;
+}
+
 json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer) {
   Probe probe = {arena, template_section, tokenizer, json_object()};
+  if (assume_harmony(&probe)) return probe.syntax;
   if (!derive_reasoning(&probe)) assume_reasoning(&probe);
   derive_content_open(&probe);
   if (!derive_calls(&probe)) assume_calls(&probe);

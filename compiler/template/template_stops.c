@@ -73,4 +73,6 @@ void template_add_end_of_turn(Arena *arena, ChatTemplate *result, const Tokenize
   int first_line_end = (int)(visible + strcspn(visible, "\n") - text);
   template_add_stop(arena, result, tokenizer,
                     token ? token->text : arena_format(arena, "%.*s", first_line_end, text));
+  // In OpenAI's harmony format, a call ends the turn with a token of its own.
+  if (token && !strcmp(token->text, "<|return|>")) template_add_stop(arena, result, tokenizer, "<|call|>");
 }

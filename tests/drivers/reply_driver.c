@@ -80,7 +80,8 @@ static ingot_status poll_to_end(ingot_reply *reply, const json_t *command, json_
 
 static ingot_status answer_request(const json_t *command, json_t *answer, ingot_error *error) {
   const json_t *text = json_object_get(command, "request");
-  ingot_chat_request request = {sizeof request, .json = json_string_value(text),
+  static const struct tm any_day = {.tm_year = 100, .tm_mday = 1};
+  ingot_chat_request request = {sizeof request, .now = &any_day, .json = json_string_value(text),
                                 .json_size = json_string_length(text)};
   ingot_reply_options options = {sizeof options, .own_keys = (const char *[]){"own", NULL},
                                  .raw = json_is_true(json_object_get(command, "raw"))};

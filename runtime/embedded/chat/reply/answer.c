@@ -196,7 +196,8 @@ static bool has_strict_tool(const Settings *settings) {
 static uint32_t find_call_token(const ingot_pack *pack, const Syntax *syntax) {
   size_t size;
   uint32_t token = first_token_of(pack, syntax->call_open, &size);
-  return size && ingot_token_is_control(pack, token) ? token : NO_CALL_TOKEN;
+  // Where all headers start alike, their first token announces nothing.
+  return size && !has_headers(syntax) && ingot_token_is_control(pack, token) ? token : NO_CALL_TOKEN;
 }
 
 void answer_grammar_build(Vm *vm, const ingot_pack *pack, const Settings *settings, AnswerGrammar *result) {
@@ -209,11 +210,13 @@ void answer_grammar_build(Vm *vm, const ingot_pack *pack, const Settings *settin
   Grammar *grammar = result->grammar = builder.grammar;
   result->arguments = vm_allocate(vm, settings->tool_count, sizeof *result->arguments);
   if (settings->tool_count) result->answer = result->calls = calls(&builder, result->arguments);
+  // A header belongs to the content alone, and comes after reasoning too.
+  const char *header = has_headers(builder.syntax) ? builder.syntax->content_open : "";
   if (!is_constrained(settings))
     result->call_token = find_call_token(pack, builder.syntax);
   else if (!settings->must_call)
-    result->answer = grammar_either(grammar, result->calls, content(&builder));
-  result->opening = grammar_text(grammar, builder.syntax->content_open, result->answer);
+    result->answer = grammar_either(grammar, result->calls, grammar_text(grammar, header, content(&builder)));
+  result->opening = grammar_text(grammar, *header ? "" : builder.syntax->content_open, result->answer);
   if (*builder.syntax->open_tag && settings->thinking_budget)
     result->opening =
         grammar_either(grammar, result->opening, grammar_text(grammar, builder.syntax->open_tag, PART_END));

@@ -84,7 +84,8 @@ size_t reply_render(ingot_reply *reply, Value messages) {
   if (!reply->prompt) return 0;
   settings->sampling.prompt = ingot_prompt_tokens(reply->prompt, &settings->sampling.prompt_count);
   reply->first_place = ends_with_tag(reply->prompt, settings->syntax.open_tag) ? IN_REASONING : AT_START;
-  if (ends_with_tag(reply->prompt, settings->syntax.close_tag)) reply->first_place = IN_CONTENT;
+  if (!has_headers(&settings->syntax) && ends_with_tag(reply->prompt, settings->syntax.close_tag))
+    reply->first_place = IN_CONTENT;
   if (settings->continued)
     reply->first_place =
         place_in_message(&reply->vm, settings, messages.items[messages.count - 1], reply->first_place);

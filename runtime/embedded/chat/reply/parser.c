@@ -19,8 +19,7 @@ bool parser_expects(const Parser *parser, const char *token) {
   if (parser->nesting.quote || parser->place == AT_VALUE || parser->place == IN_VALUE) return true;
   if (settings->tool_count && syntax_has_call_text(syntax, token)) return true;
   if (parser->place == IN_REASONING) return strstr(syntax->close_tag, token);
-  for (uint32_t i = 0; i < settings->stops.count; i++)
-    if (strstr(settings->stops.items[i], token)) return true;
+  if (occurs_in(syntax->headers, token) || occurs_in(settings->stops, token)) return true;
   return parser->place == AT_START &&
          (strstr(syntax->open_tag, token) || strstr(syntax->content_open, token));
 }
@@ -159,17 +158,29 @@ static Match match_call(Parser *parser, uint32_t at, uint32_t *end) {
   return match;
 }
 
+// A header is passed over. Reasoning is one more message, so it may come at any time.
+static Match match_header(const Parser *parser, uint32_t at, uint32_t *end, Place *next) {
+  const Syntax *syntax = &parser->settings->syntax;
+  if (!has_headers(syntax)) return MATCH_NO;
+  *end = at;
+  Match match = *syntax->open_tag ? match_exact(parser, end, syntax->open_tag) : MATCH_NO;
+  *next = match ? IN_REASONING : IN_CONTENT;
+  return match ? match : match_any_loose(parser, end, syntax->headers);
+}
+
 static bool step_content(Parser *parser) {
   if (parser->answer_at && !parser->content.size && !parser->call_count)
     parser->at = skip_over(parser, parser->at, "\n");
   if (parser->follows_call && skip_over(parser, parser->at, BLANKS) == parser->text.size) return false;
 
   uint32_t at = parser->at, end = at;
-  Match stop = MATCH_NO, call = MATCH_NO;
+  Match stop = MATCH_NO, call = MATCH_NO, header = MATCH_NO;
+  Place next = IN_CONTENT;
   for (; at < parser->text.size; at++) {
     stop = match_stop(parser, at, &end);
     if (!stop) call = match_call(parser, at, &end);
-    if (stop || call) break;
+    if (!stop && !call) header = match_header(parser, at, &end, &next);
+    if (stop || call || header) break;
   }
   if (at > parser->at) {
     parser->follows_call = false;
@@ -177,6 +188,11 @@ static bool step_content(Parser *parser) {
   }
   if (stop == MATCH_YES) parser->place = STOPPED;
   if (stop == MATCH_YES && parser->settings->keeps_stop) return pass_on_content(parser, end);
+  if (header == MATCH_YES) {
+    parser->at = end;
+    parser->place = next;
+    return true;
+  }
   if (call != MATCH_YES) return false;
   enter_call(parser, at, end);
   return true;

@@ -126,6 +126,7 @@ static Match match_middle(const Parser *parser, uint32_t *at) {
   if (match == MATCH_MAYBE) return match;
   if (match) *at = skip_over(parser, *at, ID_CHARACTERS);
   match = match_loose(parser, at, syntax->call_middle);
+  if (!match) match = match_any_loose(parser, at, syntax->other_call_middles);
   if (syntax->style != CALLS_WITH_JSON || match == MATCH_MAYBE) return match;
   uint32_t next = *at = skip_over(parser, *at, BLANKS);
   Match opening = match_exact(parser, &next, "{");

@@ -58,7 +58,7 @@ static void analyze_calls(Vm *vm, Syntax *syntax) {
   if (vm->status) syntax->call_open = "";
 }
 
-static bool occurs_in(TextList list, const char *text) {
+bool occurs_in(TextList list, const char *text) {
   for (uint32_t i = 0; i < list.count; i++)
     if (strstr(list.items[i], text)) return true;
   return false;
@@ -70,7 +70,7 @@ bool syntax_has_call_text(const Syntax *syntax, const char *text) {
                          syntax->argument_open,  syntax->argument_middle, syntax->argument_close,
                          syntax->verbatim_open,  syntax->verbatim_close};
   return occurs_in((TextList){parts, COUNT_OF(parts)}, text) || occurs_in(syntax->other_call_opens, text) ||
-         occurs_in(syntax->ignored_tags, text);
+         occurs_in(syntax->other_call_middles, text) || occurs_in(syntax->ignored_tags, text);
 }
 
 static bool all_or_none(const char *first, const char *second, const char *third) {

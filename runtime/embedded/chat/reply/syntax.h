@@ -11,12 +11,14 @@
   X(argument_open) X(argument_middle) X(argument_close) X(verbatim_open) X(verbatim_close)
 // clang-format on
 
-#define SYNTAX_LISTS(X) X(other_call_opens) X(ignored_tags)
+#define SYNTAX_LISTS(X) X(other_call_opens) X(other_call_middles) X(ignored_tags) X(headers)
 
 typedef struct {
   const char **items;
   uint32_t count;
 } TextList;
+
+bool occurs_in(TextList list, const char *text);
 
 typedef enum {
   CALLS_AS_OBJECTS, // {"name": "f", "arguments": {"x": 1}}
@@ -54,6 +56,9 @@ static inline bool has_bare_calls(const Syntax *syntax) {
 
 // Whether the text occurs anywhere in the pack's syntax.
 bool syntax_mentions(const ingot_pack *pack, const char *text);
+
+// Such a reply is a series of messages, each with a header that says what it holds.
+static inline bool has_headers(const Syntax *syntax) { return syntax->headers.count; }
 
 // Whether the text occurs in one of those that calls are made of.
 bool syntax_has_call_text(const Syntax *syntax, const char *text);
