@@ -10,7 +10,7 @@
 // Of byte-level tokenizers, by llama.cpp's names.
 typedef struct {
   const char *names[5];
-  const char *splits[5];
+  const char *splits[6];
   bool ignores_merges, adds_bos, composes, splits_digits;
 } TokenizerFamily;
 

@@ -1,6 +1,7 @@
 """Tokenizers that the `gguf` package wrote, against the `tokenizers` library on the originals."""
 
 import json
+import unicodedata
 
 import gguf
 import pytest
@@ -8,6 +9,7 @@ from tokenizers import AddedToken, Tokenizer, models
 from tokenizers.normalizers import NFC
 from tokenizers.pre_tokenizers import Metaspace
 
+from llama_cpp import source_folder
 from tokenizing import (
     CONTRACTIONS,
     FAMILIES,
@@ -18,6 +20,7 @@ from tokenizing import (
     byte_level,
     drive,
     modern_regex,
+    numbers,
     random_texts,
     sentencepiece,
     train,
@@ -158,3 +161,22 @@ def test_refuses_by_name_with_the_remedy(tmp_path, change, cause):
     metadata = {"tokenizer_model": "gpt2", "tokenizer_pre": "gpt-2", "token_list": ["a", "b", "aa", "aaa"]}
     message = drive("compile", write(tmp_path, metadata | change), tmp_path / "section", status=1)
     assert cause in message and "`tokenizer`" in message
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["deepseek-coder", "deepseek-llm", "qwen35", "gpt-2", "refact", "phi-3"])
+def test_the_cases_that_llama_cpp_keeps_for_real_vocabularies(tmp_path, name):
+    path = source_folder() / f"models/ggml-vocab-{name}.gguf"
+    texts = path.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    expected = path.with_suffix(".gguf.out").read_text().splitlines()
+    if name == "qwen35":  # llama.cpp leaves out the original's NFC
+        kept = [
+            case
+            for case in zip(texts, expected, strict=True)
+            if unicodedata.is_normalized("NFC", case[0].decode())
+        ]
+        texts, expected = zip(*kept, strict=True)
+    drive("compile", path, tmp_path / "section")
+    records = b"".join(f"{len(text)} 0\n".encode() + text for text in texts)
+    lines = drive("encode", tmp_path / "section", stdin=records).splitlines()
+    assert texts and list(map(numbers, lines)) == list(map(numbers, expected))
