@@ -376,10 +376,18 @@ def test_shipped_recipes_of_mixtures(workbench, family, name):
     [path for path in sorted(ROOT.glob("recipes/*.yaml")) if path.stem not in MIXTURES],
     ids=lambda path: path.stem,
 )
-def test_shipped_recipes(workbench, random_model, recipe):
+def test_shipped_recipes(workbench, random_model, family, recipe):
+    from random_family import TINY
+
     keys = yaml.safe_load(recipe.read_text())
-    workbench.use(random_model(model_type=keys["model_type"]))
     flags = ["--weights", workbench.model]
+    if keys["model_type"] in ("llama", "mistral", "qwen2", "qwen3"):
+        workbench.use(random_model(model_type=keys["model_type"]))
+    else:
+        names = {shape.wrapper_type or shape.model_type: name for name, shape in reversed(TINY.items())}
+        workbench.use(family(names[keys["model_type"]]))
+        keys["context_window_size"] = 200  # within a tiny shape's positions
+        flags += ["--set", "context_window_size=200"]
     if "draft" in keys:
         flags += ["--set", f"draft={write_drafter(workbench.folder / 'drafter', workbench.model)}"]
     metadata = workbench.metadata(recipe, *flags)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,22 @@ def test_a_pack_without_fusion_computes_the_same(ingotc, ingot, family, tmp_path
     assert dispatches[1] > 3 * dispatches[0]
     run, reference = runner(ingot, pack), Reference(family(name))
     assert generation_error(run, reference, tokens, 2) <= BOUND
+
+
+@pytest.mark.heavy
+@pytest.mark.exhaustive
+def test_the_real_gpt2_meets_the_bound(ingotc, ingot, tmp_path):
+    from huggingface_hub import snapshot_download
+    from tokenizers import Tokenizer
+
+    files = ["config.json", "tokenizer*.json", "model.safetensors"]
+    model = Path(snapshot_download("openai-community/gpt2", allow_patterns=files))
+    text = "The river rose through the night, and by morning the bridge was gone. Nobody in the"
+    tokens = Tokenizer.from_file(str(model / "tokenizer.json")).encode(text).ids
+    pack = compile_family(ingotc, model, tmp_path, "lavapipe", prefill_chunk_size=CHUNK)
+    error = generation_error(runner(ingot, pack), Reference(model), tokens, 4)
+    print(f"worst row: {error:.2g}")
+    assert error <= BOUND
 
 
 def altered(folder, name, change):
