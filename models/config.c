@@ -13,6 +13,10 @@ bool config_check(Config *config, bool passed) {
   return passed;
 }
 
+void config_limit_context(Config *config, uint32_t limit) {
+  if (!config->context_limit || limit < config->context_limit) config->context_limit = limit;
+}
+
 void config_refuse(Config *config, Field field, const char *feature) {
   config_check(config, field_fail(field, config->error, "is %.60s, and Ingot does not support %s",
                                   field_text(field), feature));

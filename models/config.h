@@ -10,6 +10,7 @@ typedef struct {
   LIST(const char *) keys; // that have been asked for
   Error *error;
   bool failed;
+  uint32_t context_limit; // past which the graph would change, or could not be built; 0 for none
 } Config;
 
 // Takes the result of a field_ function, and returns it.
@@ -31,6 +32,8 @@ Field config_layer_item(Config *config, const char *key, uint32_t layer);
 
 // Whether `layer_types` gives the layer this type, and not full_attention.
 bool config_layer_is(Config *config, uint32_t layer, const char *type, bool fallback);
+
+void config_limit_context(Config *config, uint32_t limit);
 
 void config_refuse(Config *config, Field field, const char *feature);
 void config_contradict(Config *config, Field field, Field other);

@@ -16,6 +16,7 @@ typedef struct {
   uint32_t layers, hidden_size, intermediate_size, vocab_size;
   uint32_t heads, kv_heads, head_dim;
   uint32_t trained_context; // 0 if nothing states it
+  uint32_t context_limit;   // as in Config
   double norm_epsilon;
   const float *rope_divisors; // GGUF's form of RoPE's scaling, one for each frequency; or NULL
   bool tied_head;

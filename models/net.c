@@ -40,6 +40,7 @@ const Op *embedding(Net *net) {
 }
 
 const Op *position_embedding(const Net *net, const char *module, uint32_t rows, uint32_t first_row) {
+  if (rows > first_row) config_limit_context(net->config, rows - first_row);
   if (rows < net->context + first_row)
     config_check(net->config,
                  fail(net->config->error,

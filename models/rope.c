@@ -117,10 +117,11 @@ static void scale_as_yarn(Table *table) {
   table->amplitude = number(table, "attention_factor", usual);
 }
 
-// A cache cannot change its factors midway, so the pack's context chooses them, as in llama.cpp.
+// A cache cannot change its factors midway, so the pack's longest context chooses them.
 static void scale_as_longrope(Table *table) {
   double original = original_context(table, false),
          factor = number(table, "factor", table->net->model->trained_context / original);
+  config_limit_context(table->net->config, (uint32_t)fmin(original, INT32_MAX));
   Field list = field_get(table->parameters, table->net->context > original ? "long_factor" : "short_factor");
   if (json_array_size(list.value) != table->pairs)
     check(table, field_fail(list, error_of(table), "must be a list of %u numbers", table->pairs));

@@ -14,6 +14,7 @@ typedef struct {
   // Each is "vulkan", a family of variants, one variant, or the path of a target file (*.yaml).
   const char *const *targets;
   size_t target_count;
+  uint32_t max_context; // that a session may have, if it is more than the default `context`
   bool forbids_int8;
   bool is_unfused;         // every op is a dispatch of its own, as an oracle for tests
   const char *dump_folder; // or NULL

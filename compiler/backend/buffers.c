@@ -93,6 +93,7 @@ static bool place_model(Variant *variant, Placement *part, KernelEnv *env, Error
   part->env = env;
   env->vocabulary = model->config->vocab_size;
   env->context = model->context;
+  env->max_context = model->max_context;
   env->activations = model->plan.activations.items;
   part->constants_buffer = (uint32_t)variant->buffers.count;
   add_weights_buffer(variant, part, 0, model->constants_size);

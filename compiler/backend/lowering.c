@@ -92,7 +92,7 @@ KernelSpec core_spec(const Placement *part, const Stage *stage, uint32_t rows) {
                                     cache->heads,
                                     cache->head_size,
                                     attention_stride(cache->head_size),
-                                    cache->reach + 1 < part->env->context ? cache->reach + 1 : 0,
+                                    cache->reach + 1 < part->env->max_context ? cache->reach + 1 : 0,
                                     core->scoring.sees_whole_block,
                                     (float)core->scoring.cap,
                                     (float)core->scoring.late_scale,
@@ -114,11 +114,11 @@ Cost product_cost(const Stage *stage, const Shard *shard, uint32_t rows) {
                 .flops = 2.0 * rows * shard->strips * STRIP_ROWS * stage->matrix->parts->weight->columns};
 }
 
-// A window counts as full.
+// A window that the default context can fill counts as full.
 Cost attention_cost(const KernelSpec *spec) {
   const AttentionShape *shape = &spec->attention;
   double bytes = spec->state.row_bytes, flops = 4.0 * spec->rows * shape->heads * shape->head_size;
-  if (shape->window)
+  if (shape->window && shape->window < spec->env->context)
     return (Cost){.bytes = bytes * (shape->window + spec->rows), .flops = flops * shape->window};
   return (Cost){bytes * spec->rows, bytes, flops * (spec->rows + 1) / 2, flops};
 }

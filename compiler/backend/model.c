@@ -68,9 +68,13 @@ static bool place_weights(Model *model, const BackendOptions *options, const Ten
   return true;
 }
 
+static uint32_t longest_context(const BackendOptions *options) {
+  return larger(options->context, options->max_context);
+}
+
 bool model_build_graph(Arena *arena, const BackendOptions *options, const TensorSource *source, Graph *graph,
                        Error *error) {
-  return model_graph(&(Config){options->model, arena, .error = error}, options->context, graph) &&
+  return model_graph(&(Config){options->model, arena, .error = error}, longest_context(options), graph) &&
          (!source || check_tensors(graph, options->model, source, error));
 }
 
@@ -88,7 +92,7 @@ static size_t find_tail(const Plan *plan, const DraftConfig *draft) {
 
 static bool build(Arena *arena, const BackendOptions *options, const TensorSource *source, bool bounds_ranges,
                   Model *model, Error *error) {
-  *model = (Model){options->model, options->context, options->prefill_chunk};
+  *model = (Model){options->model, options->context, options->prefill_chunk, longest_context(options)};
   if (!model_build_graph(arena, options, source, &model->graph, error)) return false;
   Graph graph = model->graph;
   if (bounds_ranges && !keep_within_f16(&graph, source, options->threads, error)) return false;
@@ -110,7 +114,8 @@ bool model_build_matrices(Arena *arena, const BackendOptions *options, const Ten
 bool drafter_build(Arena *arena, const BackendOptions *options, const Model *target, Model *drafter,
                    Error *error) {
   const ModelConfig *config = &options->draft->model;
-  *drafter = (Model){config, target->context, target->prefill_chunk, .draft = options->draft};
+  *drafter =
+      (Model){config, target->context, target->prefill_chunk, target->max_context, .draft = options->draft};
   if (!dspark_graph(&(Config){config, arena, .error = error}, options->draft, &target->graph, target->context,
                     &drafter->graph) ||
       !check_tensors(&drafter->graph, config, options->draft_source, error))

@@ -81,7 +81,8 @@ static void add_prefills(Variant *variant, const char *name, PackRole role) {
     Lowering lowering = begin(variant, arena_format(&variant->arena, "%s%u", name, rows), role, rows);
     lower_prefill(&lowering);
     if (rows > MATVEC_ROWS)
-      plan_position_limit(&lowering.program, variant->env.target->submit_gflop * 1e9, variant->env.context);
+      plan_position_limit(&lowering.program, variant->env.target->submit_gflop * 1e9,
+                          variant->env.max_context);
     end(&lowering);
     if (rows == most) return;
   }
@@ -93,6 +94,13 @@ static void add_drafter_programs(Variant *variant) {
   end(&lowering);
   add_round(variant, "drafter_verify8", PACK_ROLE_DRAFTER_VERIFY, MATVEC_ROWS, 0);
   add_prefills(variant, "drafter_prefill", PACK_ROLE_DRAFTER_PREFILL);
+}
+
+// A chunk of a prompt hardly notices a few more submissions, but a round would.
+static uint32_t planned_depth(const Variant *variant, const Program *program) {
+  if (program->rows <= MATVEC_ROWS) return variant->env.context;
+  return program->position_limit ? larger(program->position_limit, variant->env.context)
+                                 : variant->env.max_context;
 }
 
 bool variant_plan_programs(Variant *variant, Error *error) {
@@ -113,7 +121,7 @@ bool variant_plan_programs(Variant *variant, Error *error) {
     Program *program = &variant->programs.items[i];
     uint64_t end = round_up_64(plan_memory(program, variant->fixed_size), TENSOR_ALIGNMENT);
     if (end > work->size) work->size = end;
-    plan_submissions(program, target->submit_gflop * 1e9, variant->env.context);
+    plan_submissions(program, target->submit_gflop * 1e9, planned_depth(variant, program));
   }
   if (!variant_check_binding(variant, "the activations at this prefill_chunk_size", work->size, error))
     return false;

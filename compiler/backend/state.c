@@ -38,8 +38,14 @@ static Contents with_state(Contents contents, const Target *target, const State 
   return contents;
 }
 
-static uint64_t size_of(const Variant *variant, Contents contents) {
-  return contents.rings + contents.per_position * variant->env.context + contents.spare;
+static uint64_t size_of(Contents contents, uint32_t context) {
+  return contents.rings + contents.per_position * context + contents.spare;
+}
+
+// States share a buffer only if it can be bound at this context. The resident kernel takes a dispatch for
+// each buffer, so it leaves the contexts at which its own are too large to the next variant.
+static uint32_t sharing_context(const KernelEnv *env) {
+  return env->target->resident_groups ? env->context : env->max_context;
 }
 
 static void add_buffer(Variant *variant, Placement *part, size_t first, size_t end, Contents contents) {
@@ -64,10 +70,12 @@ bool variant_plan_state(Variant *variant, Placement *part, Error *error) {
   for (size_t i = 0; i < states->count; i++) {
     const State *state = states->items[i];
     StateShape shape = shape_of(variant, state);
-    if (!variant_check_binding(variant, "one layer's KV cache at this context_window_size",
-                               size_of(variant, with_state(empty, variant->env.target, state, shape)), error))
+    if (!variant_check_binding(
+            variant, "one layer's KV cache at this context_window_size",
+            size_of(with_state(empty, variant->env.target, state, shape), variant->env.context), error))
       return false;
-    if (size_of(variant, with_state(contents, variant->env.target, state, shape)) > binding_limit(variant)) {
+    if (i > first && size_of(with_state(contents, variant->env.target, state, shape),
+                             sharing_context(&variant->env)) > binding_limit(variant)) {
       add_buffer(variant, part, first, i, contents);
       contents = empty;
       first = i;

@@ -30,8 +30,8 @@ static void parse(int argc, char **argv, RecipeRequest *request, CompileOptions 
 static void print_summary(const Recipe *recipe, const char *path, const char *formats) {
   struct stat pack;
   if (stat(path, &pack)) return;
-  fprintf(stderr, "wrote %s: %.1f MiB, %s, context %u\n", path, (double)pack.st_size / (1 << 20), formats,
-          recipe->context);
+  fprintf(stderr, "wrote %s: %.1f MiB, %s, context %u (at most %u)\n", path, (double)pack.st_size / (1 << 20),
+          formats, recipe->context, recipe->max_context);
 }
 
 static int check(Job *job, const RecipeRequest *request, const char *path) {

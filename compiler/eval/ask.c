@@ -16,7 +16,7 @@ static bool render(Arena *arena, const DevicePack *pack, const Question *questio
   const uint32_t *ids = ingot_prompt_tokens(prompt, &count);
   tokens_append(arena, tokens, ids, count);
   ingot_prompt_free(prompt);
-  uint32_t context = ingot_pack_describe(pack->pack)->context;
+  uint32_t context = ingot_pack_describe(pack->pack)->max_context;
   return count < context ||
          fail(error, "the prompt's %zu tokens leave no room in the context of %u", count, context);
 }
@@ -30,7 +30,7 @@ static bool render_all(Job *job, const DevicePack *pack, const Task *task, Token
     if (!render(&job->arena, pack, question, &prompts[i], error))
       return fail_within(error, "%s:%zu: %s", task->path, question->line, pack->path);
     uint32_t needed = (uint32_t)prompts[i].count + question->max_tokens;
-    cramped += needed > ingot_pack_describe(pack->pack)->context;
+    cramped += needed > ingot_pack_describe(pack->pack)->max_context;
     if (needed > *context) *context = needed;
   }
   if (cramped)

@@ -20,7 +20,7 @@ bool device_open_pack(Job *job, const char *path, DevicePack *pack, Error *error
 
 bool device_load(DevicePack *pack, DeviceChoice choice, uint32_t context, Error *error) {
   ingot_model_options options = {sizeof options, choice.device, choice.variant,
-                                 smaller(context, ingot_pack_describe(pack->pack)->context)};
+                                 smaller(context, ingot_pack_describe(pack->pack)->max_context)};
   ingot_error cause;
   return (!ingot_model_load(pack->pack, &options, &pack->model, &cause) &&
           !ingot_session_create(pack->model, NULL, &pack->session, &cause)) ||

@@ -68,6 +68,7 @@ static bool prepare_for_pack(Run *run, Error *error) {
     return fail(error, "%s is not a pack of %s: their vocabularies have %u and %u ids", path,
                 run->recipe.weights.name, info->vocabulary_size, run->recipe.model.vocab_size);
   run->backend.context = info->context;
+  run->backend.max_context = info->max_context;
   run->backend.prefill_chunk = smaller(run->backend.prefill_chunk, info->context);
   run->settings = verify_settings_default(&run->job->arena, info->quantization, info->has_tokenizer);
   const void *metadata;
@@ -77,7 +78,7 @@ static bool prepare_for_pack(Run *run, Error *error) {
   if (carried && !verify_settings_read_carried(run->job, path, carried, &run->settings, error)) return false;
   return quantization_record_read(run->job, pack, path, &run->record, error) &&
          device_processor(&run->pack, &run->processor, error) &&
-         prepare_test_set(run, info->context, info->vocabulary_size, error);
+         prepare_test_set(run, info->max_context, info->vocabulary_size, error);
 }
 
 static bool prepare_for_simulation(Run *run, Error *error) {
@@ -91,7 +92,7 @@ static bool prepare_for_simulation(Run *run, Error *error) {
   tokens_append(&run->job->arena, &run->simulated_stops, assets.stop_ids.items, assets.stop_ids.count);
   return quantization_record_make(&run->recipe, formats, &run->record, error) &&
          processor_from_assets(&assets, &run->processor, error) &&
-         prepare_test_set(run, run->recipe.context, run->recipe.model.vocab_size, error);
+         prepare_test_set(run, run->recipe.max_context, run->recipe.model.vocab_size, error);
 }
 
 static bool open_interpreter(Run *run, const TensorSource *source, Interpreter *interpreter, Error *error) {

@@ -75,7 +75,8 @@ enum {
 typedef struct {
   const Target *target;
   const struct DraftShape *draft; // the pack's drafter, or NULL
-  uint32_t vocabulary, context;
+  uint32_t vocabulary;
+  uint32_t context, max_context; // kernels are shaped for the first, and right up to the second
   const Activation *activations;
   // Byte offsets in the work buffer.
   const uint32_t *offsets; // by activation

@@ -1,10 +1,9 @@
 // Attention in which an invocation owns a few whole rows, and takes the positions one at a time.
 #include "compiler/kernels/solo.h"
 
-enum {
-  MOST_SUMS = 256,        // of an invocation; more rows would save loads, but take longer to compile
-  MOST_POSITIONS = 32768, // Mesa 22 ends an invocation's loops after 65,535 turns in all
-};
+#include "runtime/embedded/core/pack_variant.h"
+
+enum { MOST_SUMS = 256 }; // of an invocation; more rows would save loads, but take longer to compile
 
 typedef struct {
   Attention attention;
@@ -21,7 +20,7 @@ AttentionPlan solo_attention_plan(const AttentionShape *shape) {
   return (AttentionPlan){solo_attention_kernel, SOLO_THREADS, SOLO_THREADS * divide_up(group, shares), 1};
 }
 
-uint32_t solo_attention_splits(const KernelEnv *env) { return divide_up(env->context, MOST_POSITIONS); }
+uint32_t solo_attention_splits(const KernelEnv *env) { return divide_up(env->context, PACK_CPU_POSITIONS); }
 
 static QueryRow own_row(const Solo *solo, Value row) {
   return query_row(&solo->attention, &solo->task, add(solo->first_row, row));

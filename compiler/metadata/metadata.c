@@ -50,6 +50,7 @@ Bytes metadata_build(Arena *arena, const Recipe *recipe, const char *formats, co
   add_text(&builder, PACK_KEY_COMPILER_VERSION, INGOT_VERSION);
   add_u32(&builder, PACK_KEY_VOCABULARY_SIZE, recipe->model.vocab_size);
   add_u32(&builder, PACK_KEY_CONTEXT, recipe->context);
+  add_u32(&builder, PACK_KEY_MAX_CONTEXT, recipe->max_context);
   add_u32(&builder, PACK_KEY_PREFILL_CHUNK, recipe->prefill_chunk);
   for (size_t i = 0; i < SAMPLING_DEFAULT_COUNT; i++) add_sampling(&builder, &recipe->sampling[i]);
   add_u32(&builder, PACK_KEY_MARKS_PROMPT, 1);

@@ -135,6 +135,7 @@ static void read_config(Config *config, ModelConfig *model, Field file) {
   config_read_sizes(config, model);
   Graph graph;
   if (!config->failed) model_graph(config, 0, &graph);
+  model->context_limit = config->context_limit;
   Field code = field_get(file, "auto_map");
   check_switches(config, model->file);
   if (field_is_set(code) && !config->failed)

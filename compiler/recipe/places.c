@@ -135,6 +135,7 @@ json_t *recipe_as_resolved(const Recipe *recipe) {
   }
   json_object_set_new(tree, "targets", targets);
   json_object_set_new(tree, "context_window_size", json_integer(recipe->context));
+  json_object_set_new(tree, "max_context_window_size", json_integer(recipe->max_context));
   json_object_set_new(tree, "prefill_chunk_size", json_integer(recipe->prefill_chunk));
   for (size_t i = 0; i < SAMPLING_DEFAULT_COUNT; i++) {
     const SamplingDefault *setting = &recipe->sampling[i];

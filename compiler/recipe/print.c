@@ -105,6 +105,10 @@ static void print_build(const Recipe *recipe, FILE *out) {
     fprintf(out, " The model was trained on %u.", recipe->model.trained_context);
   if (recipe->window) fprintf(out, "\n# sliding_window_size allows at most %u.", recipe->window);
   fprintf(out, "\ncontext_window_size: %u\n", recipe->context);
+  fprintf(
+      out,
+      "# The longest context that can be asked for when the pack is loaded.\nmax_context_window_size: %u\n",
+      recipe->max_context);
   fprintf(out, "# Prompt tokens in one pass.\nprefill_chunk_size: %u\n", recipe->prefill_chunk);
   fprintf(out,
           "# Whether GPUs without tensor cores may round a prompt's activations to int8, for speed.\n"

@@ -1,5 +1,6 @@
 #include "compiler/recipe/recipe.h"
 
+#include "compiler/base/numbers.h"
 #include "compiler/base/path.h"
 #include "compiler/recipe/checkpoints.h"
 #include "compiler/recipe/draft.h"
@@ -28,7 +29,7 @@ static const char *const KEYS[] = {
     "tokenizer", "chat_template", "conv_template", "conv_config", "reply_syntax", "model_type",
     "model_config", "vocab_size", "active_vocab_size", "context_window_size", "prefill_chunk_size",
     "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty",
-    "eos_token_id", "verify", "draft", "fuse", "int8_prefill",
+    "max_context_window_size", "eos_token_id", "verify", "draft", "fuse", "int8_prefill",
     // MLC's switches, which must be off.
     "sliding_window_size", "attention_sink_size", "tensor_parallel_shards", "pipeline_parallel_stages",
     "model_task", "embedding_metadata",
@@ -166,15 +167,42 @@ static bool read_targets(Recipe *recipe, Error *error) {
 }
 
 // Until a sliding window is full, it is the same as attention over everything.
-static bool fit_window(Recipe *recipe, Field context, Error *error) {
-  if (!recipe->window || recipe->context <= recipe->window) return true;
-  if (field_is_set(context))
+static bool fit_window(const Recipe *recipe, Field field, uint32_t *context, Error *error) {
+  if (!recipe->window || *context <= recipe->window) return true;
+  if (field_is_set(field))
     return field_fail(
-        context, error,
+        field, error,
         "is %u, and Ingot does not support a sliding_window_size that is narrower than the model's "
         "window; remove that, or set this to %u or less",
-        recipe->context, recipe->window);
-  recipe->context = recipe->window;
+        *context, recipe->window);
+  *context = recipe->window;
+  return true;
+}
+
+static bool read_context(const Recipe *recipe, Field field, uint32_t *context, Error *error) {
+  uint32_t trained = recipe->model.trained_context;
+  if (!field_integer(field, 1, MAX_DIMENSION, context, error) || !fit_window(recipe, field, context, error))
+    return false;
+  if (field_is_set(field) && trained && *context > trained)
+    field_note(field, "is %u, but the model was trained on %u positions; expect poor replies past them",
+               *context, trained);
+  return true;
+}
+
+// A context that the recipe states is also the ceiling, unless it states that too.
+static bool read_contexts(Recipe *recipe, Field context, Error *error) {
+  const ModelConfig *model = &recipe->model;
+  Field ceiling = field_get(recipe->root, "max_context_window_size");
+  uint32_t trained = model->trained_context;
+  recipe->context = trained && trained < DEFAULT_CONTEXT ? trained : DEFAULT_CONTEXT;
+  if (!read_context(recipe, context, &recipe->context, error)) return false;
+  uint32_t longest = smaller(trained, model->context_limit ? model->context_limit : UINT32_MAX);
+  recipe->max_context = larger(recipe->context, field_is_set(context) ? 0 : smaller(longest, MAX_DIMENSION));
+  if (!read_context(recipe, ceiling, &recipe->max_context, error)) return false;
+  if (field_is_set(context) && recipe->max_context < recipe->context)
+    return field_fail(ceiling, error, "is %u, which is less than the context_window_size of %u",
+                      recipe->max_context, recipe->context);
+  recipe->context = smaller(recipe->context, recipe->max_context);
   return true;
 }
 
@@ -188,17 +216,11 @@ static bool read_lengths(Recipe *recipe, Error *error) {
                             field_get(shape, "sliding_window_size"))) &&
       field_equals(context, -1))
     context = (Field){0}; // MLC's value beside a window
-  uint32_t trained = recipe->model.trained_context;
-  recipe->context = trained && trained < DEFAULT_CONTEXT ? trained : DEFAULT_CONTEXT;
   recipe->prefill_chunk = DEFAULT_PREFILL_CHUNK;
-  if (!field_integer(context, 1, MAX_DIMENSION, &recipe->context, error) ||
-      !field_integer(chunk, 1, MAX_DIMENSION, &recipe->prefill_chunk, error) ||
-      !fit_window(recipe, context, error))
+  if (!read_contexts(recipe, context, error) ||
+      !field_integer(chunk, 1, MAX_DIMENSION, &recipe->prefill_chunk, error))
     return false;
-  if (recipe->prefill_chunk > recipe->context) recipe->prefill_chunk = recipe->context;
-  if (trained && recipe->context > trained)
-    field_note(context, "is %u, but the model was trained on %u positions; expect poor replies past them",
-               recipe->context, trained);
+  recipe->prefill_chunk = smaller(recipe->prefill_chunk, recipe->context);
   return true;
 }
 
@@ -278,6 +300,7 @@ BackendOptions recipe_backend_options(const Recipe *recipe) {
                           recipe->prefill_chunk,
                           recipe->targets.items,
                           recipe->targets.count,
+                          .max_context = recipe->max_context,
                           .forbids_int8 = !recipe->int8_prefill,
                           .is_unfused = !recipe->fuses,
                           .threads = 1};

@@ -44,7 +44,7 @@ typedef struct {
 
   ModelConfig model;
   uint32_t window; // MLC's, if it is narrower than the model's: the context must fit in it. 0 for none
-  uint32_t context, prefill_chunk;
+  uint32_t context, max_context, prefill_chunk;
   bool fuses;
   SamplingDefault sampling[SAMPLING_DEFAULT_COUNT];
   LIST(uint32_t) suppressed; // tokens that are never sampled

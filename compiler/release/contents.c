@@ -80,11 +80,13 @@ static json_t *describe(const ingot_pack *pack, const Hashing *hashing) {
   json_t *variants = json_array();
   for (uint32_t i = 0; i < pack->variant_count; i++)
     json_array_append_new(variants, describe_variant(&pack->variants[i], info->context));
-  return json_pack("{so ss sI sI ss ss ss sI so so}", "name", json_string_nocheck(info->name), "sha256",
+  json_t *ceiling = info->max_context > info->context ? json_integer(info->max_context) : NULL;
+  return json_pack("{so ss sI sI ss ss ss sI so* so so}", "name", json_string_nocheck(info->name), "sha256",
                    hashing->spans.items[0].hash, "size", (json_int_t)hashing->file.size, "format_version",
                    (json_int_t)info->format_version, "compiler_version", info->compiler_version, "model_type",
                    info->model_type, "quantization", info->quantization, "context_window_size",
-                   (json_int_t)info->context, "variants", variants, "pieces", describe_pieces(hashing));
+                   (json_int_t)info->context, "max_context_window_size", ceiling, "variants", variants,
+                   "pieces", describe_pieces(hashing));
 }
 
 json_t *contents_describe(Job *job, const char *path, unsigned threads, Error *error) {

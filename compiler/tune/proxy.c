@@ -85,7 +85,7 @@ bool proxy_make(const Recipe *recipe, bool whole_vocabulary, unsigned threads, P
   *proxy = (Proxy){*recipe, .threads = threads};
   Arena *arena = &recipe->job->arena;
   Recipe *own = &proxy->recipe;
-  own->context = smaller(own->context, DEEPEST);
+  own->context = own->max_context = smaller(own->context, DEEPEST);
   own->prefill_chunk = smaller(own->prefill_chunk, own->context);
   own->quantization = (Quantization){recipe->quantization.format};
   own->model.tied_head = true; // half the weights, and the same kernels

@@ -41,6 +41,7 @@ static json_t *describe_metadata(const ingot_pack *pack) {
   set_integer(object, "file_bytes", info->file_size);
   set_integer(object, "vocab_size", info->vocabulary_size);
   set_integer(object, "context_window_size", info->context);
+  set_integer(object, "max_context_window_size", info->max_context);
   set_integer(object, "prefill_chunk_size", info->prefill_chunk);
   json_object_update_new(object, describe_sampling(pack));
   json_t *strings = json_array();
@@ -84,9 +85,9 @@ int command_inspect(int argc, char **argv) {
       {NULL},
   };
   ingot_pack *pack = open_pack(parse_with_operand(argc, argv, "a pack", options), false);
-  uint32_t context = ingot_pack_describe(pack)->context;
-  if (wanted.is_set && (wanted.value == 0 || wanted.value > context))
-    die(EXIT_USAGE, "--context must be from 1 to the pack's %u", context);
+  uint32_t context = ingot_pack_describe(pack)->context, longest = ingot_pack_describe(pack)->max_context;
+  if (wanted.is_set && (wanted.value == 0 || wanted.value > longest))
+    die(EXIT_USAGE, "--context must be from 1 to the pack's %u", longest);
   if (wanted.is_set) context = (uint32_t)wanted.value;
 
   json_t *object = describe_metadata(pack);

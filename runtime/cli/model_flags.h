@@ -13,7 +13,7 @@ typedef struct {
 
 // clang-format off
 #define MODEL_OPTIONS(flags) \
-  {"context", OPTION_COUNT, &(flags).context, "N", "use a shorter context than the pack's, to save memory"}, \
+  {"context", OPTION_COUNT, &(flags).context, "N", "tokens to remember, up to max_context_window_size"}, \
   {"device", OPTION_TEXT, &(flags).device, "D", "an index or part of a name from `ingot devices`"}, \
   {"variant", OPTION_TEXT, &(flags).variant, "V", "a name from `ingot inspect`, or the start of one"}, \
   {"verbose", OPTION_FLAG, &(flags).verbose, NULL, "log the choices made and the time taken", 'v'}

@@ -110,6 +110,7 @@ typedef struct {
   ingot_allocator allocator;
   bool has_tokenizer, has_template;
   uint64_t drafter_bytes; // of a drafter's weights, which ingot_variant_info leaves out; 0 if there is none
+  uint32_t max_context;   // the longest that can be asked for; `context` is the default
 } ingot_pack_info;
 
 INGOT_API const ingot_pack_info *ingot_pack_describe(const ingot_pack *pack);
@@ -188,7 +189,7 @@ typedef struct {
   size_t size;
   const char *device;  // an index or part of a name; by default the best GPU, or the CPU if there is none
   const char *variant; // a name, or else the start of one; by default any
-  uint32_t context;    // of sessions that do not choose their own; by default the pack's
+  uint32_t context;    // of sessions that do not choose their own; up to the pack's max_context
   uint32_t threads;    // the most that a load may use; with 1, it starts none
   bool (*progress)(void *user, uint64_t bytes_done, uint64_t bytes_total); // false cancels the load
   void *user;
@@ -226,7 +227,7 @@ typedef struct ingot_session ingot_session;
 
 typedef struct {
   size_t size;
-  uint32_t context; // positions that it can remember, up to the pack's; by default the model's
+  uint32_t context; // positions that it can remember, up to the pack's max_context; by default the model's
 } ingot_session_options;
 
 // Bytes of GPU memory that such a session takes.

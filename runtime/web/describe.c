@@ -97,6 +97,7 @@ ingot_status EXPORT(describe_pack)(void) {
   put_string("name", pack->info.name);
   put_string("quantization", pack->info.quantization);
   host_number("context", pack->info.context);
+  host_number("maxContext", pack->info.max_context);
   PUT_LIST("variants", i, pack->variant_count, put_summary(&pack->variants[i]));
   return INGOT_OK;
 }

@@ -21,7 +21,7 @@ FIXED(ingot_error, 512);
 FIXED(ingot_completion_error, 640);
 
 GROWING(ingot_pack_options, user, 32, 40);
-GROWING(ingot_pack_info, drafter_bytes, 136, 144);
+GROWING(ingot_pack_info, max_context, 144, 152);
 GROWING(ingot_variant_info, bytes_per_position, 32, 40);
 GROWING(ingot_device_info, subgroup_size, 48, 56);
 GROWING(ingot_model_options, save_pipelines, 80, 88);

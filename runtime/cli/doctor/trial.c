@@ -27,8 +27,8 @@ static uint32_t *make_tokens(const ingot_pack *pack, size_t count) {
 // The lengths reach different prefill programs.
 Exercise plan_exercise(const ingot_pack *pack, const char *path, const ModelFlags *flags, uint32_t longest) {
   const ingot_pack_info *info = ingot_pack_describe(pack);
-  if (flags->context.is_set && (flags->context.value == 0 || flags->context.value > info->context))
-    die(EXIT_USAGE, "--context must be from 1 to the pack's %u", info->context);
+  if (flags->context.is_set && (flags->context.value == 0 || flags->context.value > info->max_context))
+    die(EXIT_USAGE, "--context must be from 1 to the pack's %u", info->max_context);
   uint32_t context = flags->context.is_set ? (uint32_t)flags->context.value : info->context;
   uint32_t steps = at_most(TRIAL_STEPS, context), room = context - steps + 1;
   return (Exercise){path,

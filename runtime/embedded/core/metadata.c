@@ -86,9 +86,10 @@ ingot_status ingot_read_metadata(ingot_pack *pack, const char *section, size_t s
   info->quantization = find(all, PACK_KEY_QUANTIZATION, PACK_VALUE_TEXT).data;
   info->compiler_version = find(all, PACK_KEY_COMPILER_VERSION, PACK_VALUE_TEXT).data;
   info->context = find_u32(all, PACK_KEY_CONTEXT);
+  info->max_context = larger(find_u32(all, PACK_KEY_MAX_CONTEXT), info->context);
   info->prefill_chunk = find_u32(all, PACK_KEY_PREFILL_CHUNK);
   uint32_t vocabulary = info->vocabulary_size = find_u32(all, PACK_KEY_VOCABULARY_SIZE);
-  if (!vocabulary || vocabulary > VOCABULARY_LIMIT || !info->context || info->context > CONTEXT_LIMIT)
+  if (!vocabulary || vocabulary > VOCABULARY_LIMIT || !info->context || info->max_context > CONTEXT_LIMIT)
     return ingot_damaged(error, "its vocabulary size or context is invalid");
   if (!find_tokens(all, PACK_KEY_STOP_TOKENS, vocabulary, &info->stop_tokens, &info->stop_token_count) ||
       !find_tokens(all, PACK_KEY_RAW_PREFIX, vocabulary, &info->raw_prefix, &info->raw_prefix_count) ||

@@ -74,9 +74,9 @@ static ingot_status load(ingot_model *model, const ingot_model_options *given, i
   ingot_model_options options = {0};
   TRY(ingot_adopt(&options, sizeof options, given, error));
   if (options.context == 0) options.context = pack->info.context;
-  if (options.context > pack->info.context)
+  if (options.context > pack->info.max_context)
     return ingot_fail(error, INGOT_ERROR_CONTEXT, "a context of %u is more than the pack's %u",
-                      options.context, pack->info.context);
+                      options.context, pack->info.max_context);
   DeviceChoice choice = {0};
   TRY(choose_and_load(pack, &options, &choice, error));
   model->device = choice.device;

@@ -80,6 +80,7 @@ typedef enum {
 #define PACK_KEY_COMPILER_VERSION "compiler_version"     // text
 #define PACK_KEY_VOCABULARY_SIZE "vocab_size"            // u32: logits in a row
 #define PACK_KEY_CONTEXT "context_window_size"           // u32
+#define PACK_KEY_MAX_CONTEXT "max_context_window_size"   // u32; the context if absent
 #define PACK_KEY_PREFILL_CHUNK "prefill_chunk_size"      // u32
 #define PACK_KEY_TEMPERATURE "temperature"               // f32; 1 if absent
 #define PACK_KEY_TOP_P "top_p"                           // f32; 1

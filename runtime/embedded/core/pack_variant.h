@@ -81,6 +81,10 @@ enum {
   PACK_BUFFER_DRAFTER = 2,   // only the drafter's programs bind it, so a runtime may leave it out with them
 };
 
+// Mesa 22's lavapipe ends an invocation's loops after 65,535 turns in all. On a CPU, a context may therefore
+// be no longer than this, or than the pack's default, for which attention is split.
+enum { PACK_CPU_POSITIONS = 32768 };
+
 enum { PACK_LEAST_REWIND = 32 }; // enough for rejected drafts, and for rounds that were started ahead
 
 // A session's buffers start as zeros. A buffer has size + bytes_per_position * context bytes.

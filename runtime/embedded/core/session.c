@@ -26,9 +26,9 @@ static ingot_status init_session(ingot_session *session, const ingot_session_opt
   ingot_session_options options = {0};
   TRY(ingot_adopt(&options, sizeof options, given, error));
   uint32_t context = chosen_context(session->model, &options);
-  if (context > pack->info.context)
+  if (context > pack->info.max_context)
     return ingot_fail(error, INGOT_ERROR_CONTEXT, "a context of %u is more than the pack's %u", context,
-                      pack->info.context);
+                      pack->info.max_context);
   session->info = (ingot_session_info){sizeof session->info, session->model, context};
   session->needs_zeroing = true;
   session->longest_token = find_longest_token(pack);

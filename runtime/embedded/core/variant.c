@@ -63,7 +63,7 @@ static bool check_buffers(Variant *variant, PackBuffer *buffers, const ingot_pac
     PackBuffer *buffer = &buffers[i];
     if (buffer->flags & PACK_BUFFER_DRAFTER && !variant->has_drafter) buffer->kind = 0;
     if (buffer->kind < PACK_BUFFER_WEIGHTS || buffer->kind > PACK_BUFFER_BATCH) continue;
-    if (buffer->size > BUFFER_SIZE_LIMIT || buffer_size(buffer, pack->info.context) > BUFFER_SIZE_LIMIT)
+    if (buffer->size > BUFFER_SIZE_LIMIT || buffer_size(buffer, pack->info.max_context) > BUFFER_SIZE_LIMIT)
       return false;
     if (buffer_size(buffer, 1) == 0) return false;
     if (buffer->kind != PACK_BUFFER_WEIGHTS) {

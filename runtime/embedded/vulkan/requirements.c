@@ -193,6 +193,10 @@ ingot_status ingot_vk_check_limits(const Device *device, uint32_t context, ingot
 
 ingot_status ingot_vk_check_sizes(const Device *device, uint32_t context, ingot_error *error) {
   const Variant *variant = device->variant;
+  uint32_t longest = larger(device->pack->info.context, PACK_CPU_POSITIONS);
+  if (device->adapter->info.type == INGOT_DEVICE_CPU && context > longest)
+    return ingot_fail(error, INGOT_ERROR_CONTEXT, "a context of %u is more than a CPU's %u", context,
+                      longest);
   for (uint32_t i = 0; i < variant->binding_count; i++) {
     const PackBinding *binding = &variant->bindings[i];
     if (binding->buffer >= variant->buffer_count) continue; // only unknown programs can use it
@@ -203,8 +207,9 @@ ingot_status ingot_vk_check_sizes(const Device *device, uint32_t context, ingot_
       return ingot_fail(error, INGOT_ERROR_CONTEXT, "a context of %u is too short for the variant", context);
     if (size > device->adapter->largest_allocation ||
         binding_range(binding, size) > device->adapter->properties.limits.maxStorageBufferRange)
-      return ingot_fail(error, INGOT_ERROR_MEMORY, "a buffer of %llu MiB is too large for the device",
-                        in_mib(size));
+      return ingot_fail(error, INGOT_ERROR_MEMORY,
+                        "a buffer of %llu MiB is too large for the device, at a context of %u", in_mib(size),
+                        context);
   }
   return INGOT_OK;
 }

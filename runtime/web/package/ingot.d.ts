@@ -21,7 +21,7 @@ export interface EngineOptions {
   onNotice?: (message: string) => void;
   /** Ends the load, which then throws the signal's reason. */
   signal?: AbortSignal;
-  /** Tokens that the engine can remember; by default the pack's. Fewer take less memory. */
+  /** Tokens that the engine can remember; by default the pack's, and at most its ceiling. */
   context?: number;
   /** A name, or the start of one; by default the first that works. */
   variant?: string;

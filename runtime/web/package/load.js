@@ -152,10 +152,10 @@ function findSpeculations({ hasDrafter }, wanted = "auto") {
 async function loadBestVariant(load, options, notify) {
   const pack = await openPack(load);
   const { context = pack.context } = options;
-  if (context > pack.context)
+  if (context > pack.maxContext)
     throw new IngotError(
       "context_length_exceeded",
-      `a context of ${context} is more than the pack's ${pack.context}`,
+      `a context of ${context} is more than the pack's ${pack.maxContext}`,
     );
   let failure;
   for (const index of findCandidates(pack, options.variant)) {

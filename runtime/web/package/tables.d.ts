@@ -4,6 +4,7 @@ export interface Pack {
   name: string;
   quantization: string;
   context: number;
+  maxContext: number;
   variants: { name: string; isWeb: number; isUnderstood: number; hasDrafter: number }[];
 }
 

@@ -18,7 +18,7 @@ static size_t count_tokens(Vm *parent, const ingot_pack *pack, Value text) {
 
 void refuse_overlong(Vm *vm, const ingot_pack *pack, Value text) {
   if (text.type != VALUE_STRING) return;
-  uint32_t context = ingot_pack_describe(pack)->context;
+  uint32_t context = ingot_pack_describe(pack)->max_context;
   uint64_t too_many = 2 * (uint64_t)context + MARGIN;
   for (uint64_t size = FIRST_CHARACTERS_PER_TOKEN * too_many; size < text.count && !vm->status;
        size *= GROWTH)
