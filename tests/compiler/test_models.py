@@ -56,6 +56,30 @@ def test_safetensors_give_the_logits_of_transformers(tmp_path, name):
     assert worst_error(checkpoint, checkpoint) < EXACT
 
 
+ROPES = [
+    rope(1e3, "linear", factor=3.0),
+    rope(1e3, "proportional", partial_rotary_factor=0.5),
+    rope(
+        1e3,
+        "longrope",
+        original_max_position_embeddings=32,
+        short_factor=[1.0] * 6,
+        long_factor=[1.0, 2.0, 3.0] * 2,
+    ),
+    YARN | {"truncate": False},
+]
+
+
+@pytest.mark.parametrize("parameters", ROPES, ids=lambda parameters: parameters["rope_type"])
+def test_any_model_takes_each_kind_of_rope(tmp_path, parameters):
+    checkpoint = write_family(
+        tmp_path / "model", TINY["granite"].with_keys(rope_parameters=parameters), "f32"
+    )
+    assert worst_error(checkpoint, checkpoint) < EXACT
+    if parameters["rope_type"] in ("linear", "yarn"):  # all that the converter keeps for any model
+        assert worst_error(convert_to_gguf(checkpoint, tmp_path / "model.gguf"), checkpoint) < EXACT
+
+
 def respell(checkpoint, **more):
     """Writes the config as transformers 4 did, in which most models were published."""
     config = json.loads((checkpoint / "config.json").read_text())

@@ -198,6 +198,28 @@ def test_logits_in_chromium(browser, compiled, variant):
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gemma2",
+        "lfm2",
+        *(
+            pytest.param(name, marks=pytest.mark.exhaustive)
+            for name in ("gemma3", "phi4-mini", "ministral3", "granite4", "olmo3", "gpt2")
+        ),
+    ],
+)
+def test_windows_and_convolutions_in_chromium(browser, ingotc, family, tmp_path, name):
+    pack = compile_family(ingotc, family(name), tmp_path, "webgpu-portable", prefill_chunk_size=8)
+    first = random_prompt(90, TINY_VOCABULARY)  # goes round their rings
+    given = {"first": first, "second": [*first[:-4], *random_prompt(9, TINY_VOCABULARY)], "steps": STEPS}
+    with closing(WebHost(pack.parent)) as host, browser.tab() as tab:
+        tokens, rows, _ = tab.run(TWO_TURNS, url=f"{host.url}/{pack.name}", **given)
+    expected = Reference(family(name)).logits(tokens, last=STEPS)
+    assert relative_l2(np.reshape(rows, expected.shape), expected).max() <= BOUND
+
+
+@pytest.mark.heavy
 def test_a_recurrence_and_its_snapshot_in_chromium(browser, ingotc, family, tmp_path):
     pack = compile_family(ingotc, family("qwen3_5"), tmp_path, "webgpu-portable", prefill_chunk_size=8)
     first = random_prompt(30, TINY_VOCABULARY)
