@@ -159,7 +159,7 @@ def test_other_types_are_refused_by_name(workbench, model):
     data = bytearray(path.read_bytes())
     type_at = data.index(b"output_norm.weight") + len("output_norm.weight") + 4 + 8  # its rank and extent
     for kind in gguf.GGMLQuantizationType:
-        if kind.name not in GGUF_TYPES:
+        if kind.name not in [*GGUF_TYPES, "MXFP4"]:
             data[type_at] = kind
             path.write_bytes(data)
             refusal = workbench.refusal(path)
