@@ -59,6 +59,14 @@ def test_a_prefill_groups_tokens_by_expert(ingotc, family, tmp_path, variant, ch
 
 
 @pytest.mark.heavy
+@pytest.mark.parametrize("name", ["gemma4_moe", "lfm2_moe", "qwen3_5_moe", "gpt_oss"])
+def test_every_kind_of_routing(ingot, family, family_pack, name):
+    run, reference = runner(ingot, family_pack(name)), Reference(family(name))
+    for length in 9, 190:
+        assert generation_error(run, reference, random_prompt(length, VOCABULARY), 5) <= BOUND
+
+
+@pytest.mark.heavy
 def test_experts_may_span_buffers(ingotc, ingot, tmp_path):
     shape = TINY["qwen3_moe"].with_keys(num_hidden_layers=2, **experts(12, 2, 512))
     model = write_family(tmp_path / "model", shape)

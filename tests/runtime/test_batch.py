@@ -53,7 +53,8 @@ def assert_same_as_alone(drive, requests):
 
 
 @pytest.mark.parametrize(
-    "name", ["lfm2", *(pytest.param(name, marks=pytest.mark.heavy) for name in ("gemma3", "qwen3_5"))]
+    "name",
+    ["lfm2", *(pytest.param(name, marks=pytest.mark.heavy) for name in ("gemma3", "qwen3_5", "lfm2_moe"))],
 )
 def test_random_mixes_give_each_request_its_own_tokens(ingot, family_pack, name):
     with batching(ingot, family_pack(name), 11) as drive:
