@@ -167,3 +167,14 @@ def test_the_text_model_of_a_multimodal_qwen3_5(tmp_path):
     (folder / "config.json").write_text(json.dumps(config))
     assert worst_error(folder, text) < EXACT
     assert worst_error(convert_to_gguf(folder, tmp_path / "model.gguf"), text) < EXACT
+
+
+def test_what_a_qwen3_5_refuses(workbench, family):
+    for key, value in {
+        "linear_key_head_dim": 18,
+        "linear_num_key_heads": 4,
+        "attn_output_gate": False,
+    }.items():
+        workbench.use(family("qwen3_5"))
+        workbench.edit(**{key: value})
+        assert key in workbench.refusal()
