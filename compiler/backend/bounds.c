@@ -5,6 +5,7 @@
 #include "compiler/base/parallel.h"
 #include "compiler/weights/constants.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -142,6 +143,7 @@ static bool bound_from_inputs(const Bounder *bounder, const Op *op, Bounds *boun
   if (a && op->inputs[1] && op->kind != OP_ATTENTION) b = bounds_of(bounder, op->inputs[1]);
   if (!b) return false;
   if (op->kind == OP_LINEAR) return bound_product(bounder, op, a, bounds);
+  assert(op->inputs[1] || (op->kind != OP_MIX && op->kind != OP_CHOSEN && op->kind != OP_ROTATE));
   float most = largest_of(a->most, first->width), usual = largest_of(a->usual, first->width);
   if (op->kind == OP_CONVOLUTION)
     bound_convolution(op, a, b, bounds);
