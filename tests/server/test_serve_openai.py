@@ -136,8 +136,7 @@ def test_a_conversation_from_the_cache_is_the_same_as_afresh(client):
     first = chat(client, **keys)
     messages = [*HELLO, first.choices[0].message, {"role": "user", "content": "And then?"}]
     continued = chat(client, messages=messages, **keys)
-    client.completions.create(model="any", prompt=[0], max_tokens=1)
-    afresh = chat(client, messages=messages, **keys)
+    afresh = chat(client, messages=messages, prompt_cache_key="afresh", **keys)
     assert continued.usage.prompt_tokens_details.cached_tokens >= first.usage.total_tokens - 1
     assert afresh.usage.prompt_tokens_details.cached_tokens == 0
     assert continued.choices == afresh.choices
