@@ -60,6 +60,7 @@ static bool write_sections(Compilation *compilation, const TensorSource *source,
   if (!model_build(&recipe->job->arena, &backend, source, &model, error)) return false;
   compilation->formats = model_format_names(&model);
   Bytes metadata = metadata_build(&recipe->job->arena, recipe, compilation->formats, text);
+  if (recipe->model.embedder) metadata_add_embedder(&metadata, &model);
   if (compilation->verify)
     metadata_add_text(&recipe->job->arena, &metadata, PACK_KEY_VERIFY, compilation->verify);
   QuantizationRecord record;
@@ -68,6 +69,7 @@ static bool write_sections(Compilation *compilation, const TensorSource *source,
     metadata_add_text(&recipe->job->arena, &metadata, PACK_KEY_QUANTIZATION_RULES, record.rules);
   return add_section(writer, PACK_SECTION_METADATA, PACK_SECTION_REQUIRED, metadata, error) &&
          add_section(writer, PACK_SECTION_TOKENIZER, PACK_SECTION_REQUIRED, text->tokenizer.section, error) &&
+         add_section(writer, PACK_SECTION_EMBEDDER, PACK_SECTION_REQUIRED, text->embedder_section, error) &&
          add_section(writer, PACK_SECTION_TEMPLATE, 0, text->template_section, error) &&
          add_section(writer, PACK_SECTION_SYNTAX, 0, text->syntax_section, error) &&
          add_section(writer, PACK_SECTION_IMPORTANCE, 0, record.importance, error) &&

@@ -16,8 +16,10 @@ Attending gemma_attending(const Net *net) {
   Attending how = {.scoring.scale =
                        1 / sqrt(config_number(config, "query_pre_attn_scalar", 1e-6, 1e12, 256))};
   how.has_bias = how.has_output_bias = config_flag(config, "attention_bias", false);
-  if (config_flag(config, "use_bidirectional_attention", false))
-    config_refuse(config, config_field(config, "use_bidirectional_attention"), "attention that looks ahead");
+  how.scoring.sees_whole_block = config_flag(config, "use_bidirectional_attention", false);
+  if (how.scoring.sees_whole_block && !net->model->embedder)
+    config_refuse(config, config_field(config, "use_bidirectional_attention"),
+                  "attention that looks ahead in a model that generates text");
   return how;
 }
 

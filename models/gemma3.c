@@ -16,6 +16,7 @@ static void build(Net *net) {
   Attending how = gemma_attending(net);
   how.q_norm = "self_attn.q_norm";
   how.k_norm = "self_attn.k_norm";
+  if (how.scoring.sees_whole_block && window) window = window / 2 + 1; // to both sides, in EmbeddingGemma
   while (next_layer(net, x)) {
     bool is_local = config_layer_is(config, layer_of(net), "sliding_attention", (layer_of(net) + 1) % period);
     how.rope = is_local ? local : global;
@@ -58,4 +59,5 @@ const Architecture architecture_gemma3 = {
     defaults,
     .wrapper_type = "gemma3",
     .prefixes = LLAVA_PREFIXES,
-    .gguf = {"gemma3", false, gguf_keys, GEMMA_GGUF_MODULES, describe_gguf}};
+    .gguf = {"gemma3", false, gguf_keys, GEMMA_GGUF_MODULES, describe_gguf},
+    .embeds = EMBEDS_IF_TOLD};

@@ -20,4 +20,5 @@ typedef struct {
   double norm_epsilon;
   const float *rope_divisors; // GGUF's form of RoPE's scaling, one for each frequency; or NULL
   bool tied_head;
+  const struct Embedder *embedder; // NULL for a model that generates text
 } ModelConfig;

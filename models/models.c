@@ -101,5 +101,6 @@ bool gguf_split_ends(json_t *config, const char *key, const char *last_key) {
 
 // Old checkpoints saved RoPE's frequencies, and some save a copy of a tied head.
 bool model_ignores(const ModelConfig *model, const char *tensor) {
-  return strstr(tensor, ".rotary_emb.inv_freq") || (model->tied_head && !strcmp(tensor, HEAD_TENSOR));
+  return strstr(tensor, ".rotary_emb.inv_freq") ||
+         ((model->tied_head || model->embedder) && !strcmp(tensor, HEAD_TENSOR));
 }

@@ -50,13 +50,17 @@ typedef struct Architecture {
   uint32_t mlp_ratio;            // intermediate_size over hidden_size, if the config may leave the first out
   // Its checkpoints hold the experts' gates and ups in alternate rows, which are transposed or else MXFP4.
   bool has_alternating_experts;
+  // Whether it is an embedding model. A decoder is if sentence-transformers' files, or the recipe, say so.
+  enum { EMBEDS_NEVER, EMBEDS_IF_TOLD, EMBEDS_ALWAYS } embeds;
+  uint32_t unused_positions; // of max_position_embeddings
 } Architecture;
 
 // clang-format off
 #define ARCHITECTURES(X) \
   X(llama) X(mistral) X(ministral3) X(qwen2) X(qwen3) X(qwen3_5) X(smollm3) X(phi3) \
   X(gemma2) X(gemma3) X(gemma4) X(lfm2) X(granite) X(granite4) X(olmo2) X(olmo3) X(gpt2) \
-  X(qwen3_moe) X(qwen3_5_moe) X(lfm2_moe) X(gpt_oss)
+  X(qwen3_moe) X(qwen3_5_moe) X(lfm2_moe) X(gpt_oss) \
+  X(bert) X(roberta) X(xlm_roberta) X(modernbert)
 // clang-format on
 
 #define DECLARE_ARCHITECTURE(name) extern const Architecture architecture_##name;

@@ -1,6 +1,6 @@
 #include "models/net.h"
 
-#include "models/models.h"
+#include "models/encoder.h"
 
 bool next_layer(Net *net, const Op *x) {
   Graph *graph = net->graph;
@@ -133,6 +133,10 @@ const Op *gated_mlp(const Net *net, const Op *x, Nonlinearity *activation, bool 
 }
 
 void head(const Net *net, const Op *x, double cap) {
+  if (net->model->embedder) {
+    embedding_head(net, x);
+    return;
+  }
   const Weight *weight = net->model->tied_head
                              ? net->embedding
                              : graph_weight(net->graph, net->model->vocab_size, x->width, HEAD_TENSOR);

@@ -67,5 +67,5 @@ Nonlinearity *activation_in(const Net *net, const char *key, Nonlinearity *fallb
 // down(activation(gate x) * up x), under Llama's names.
 const Op *gated_mlp(const Net *net, const Op *x, Nonlinearity *activation, bool has_bias);
 
-// Makes the logits of a normed row the graph's output.
+// Makes the logits of a normed row the graph's output, or in an embedding model, the text's vector.
 void head(const Net *net, const Op *x, double cap);

@@ -15,4 +15,5 @@ static void build(Net *net) {
 static const Default defaults[] = {
     {"num_key_value_heads", 32}, {"head_dim", 128}, {"sliding_window", 4096}, {0}};
 
-const Architecture architecture_qwen3 = {"qwen3", build, defaults, .gguf = {"qwen3"}};
+const Architecture architecture_qwen3 = {"qwen3", build, defaults, .gguf = {"qwen3"},
+                                         .embeds = EMBEDS_IF_TOLD};

@@ -163,10 +163,11 @@ static void reserve_activations(Variant *variant, uint64_t *end, Placement *part
   part->activations = NEW(&variant->arena, Tensor, plan->activations.count);
   for (uint32_t i = 0; i < plan->activations.count; i++) {
     const Activation *activation = &plan->activations.items[i];
-    uint64_t rows = is_prefilled[i] && variant_most_rows(variant) > MATVEC_ROWS
+    bool embeds = part->model->config->embedder;
+    uint64_t rows = (embeds || is_prefilled[i]) && variant_most_rows(variant) > MATVEC_ROWS
                         ? round_up(variant_most_rows(variant), ROW_TILE_LIMIT)
                         : FEW_ROWS;
-    if (activation->encoding == ENCODING_LOGITS) rows = MATVEC_ROWS;
+    if (activation->encoding == ENCODING_LOGITS && !embeds) rows = MATVEC_ROWS;
     if (i == logits && part->model->draft)
       part->activations[i] = variant->main.activations[variant->main.model->plan.outputs.items->activation];
     else
@@ -187,6 +188,9 @@ static void reserve_fields(Variant *variant, uint64_t *end) {
   env->bias = reserve_field(variant, end, PACK_FIELD_BIAS, env->vocabulary);
   env->banned = reserve_field(variant, end, PACK_FIELD_BANNED, mask_words);
   env->draft_banned = reserve_field(variant, end, PACK_FIELD_DRAFT_BANNED, (MATVEC_ROWS - 1) * mask_words);
+  if (variant->main.model->config->embedder)
+    env->text_rows = reserve_field(variant, end, PACK_FIELD_TEXT_ROWS,
+                                   variant_most_rows(variant) * sizeof(PackTextRow) / 4);
 }
 
 static const DraftShape *draft_shape(Arena *arena, const Model *drafter) {
@@ -212,7 +216,8 @@ bool variant_plan_buffers(Variant *variant, Error *error) {
   uint64_t end = TENSOR_ALIGNMENT;
   reserve_fields(variant, &end);
   reserve_activations(variant, &end, &variant->main);
-  add_field(variant, PACK_FIELD_LOGITS, variant->env.logits, MATVEC_ROWS * variant->env.vocabulary * 4);
+  add_field(variant, PACK_FIELD_LOGITS, variant->env.logits,
+            variant->main.activations[variant->main.model->plan.outputs.items->activation].size);
   if (drafter) {
     variant->env.draft = draft_shape(&variant->arena, drafter);
     variant->drafter_env = variant->env;

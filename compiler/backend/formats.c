@@ -22,11 +22,11 @@ static bool is_quantized(const TensorSource *source) {
 
 // Among quantized tensors, one that was left whole was meant to be.
 static const WeightFormat *format_of(const Weight *weight, const Quantization *quantization,
-                                     const TensorSource *source, bool source_is_quantized) {
+                                     const TensorSource *source, const WeightFormat *usual) {
   if (weight->is_never_quantized) return format_find("q0f16");
   const WeightFormat *requested = format_requested(quantization, weight->name);
   if (requested) return requested;
-  if (!source_is_quantized) return format_find("q4");
+  if (usual) return usual;
   const SourceTensor *tensor = source_find(source, weight->name);
   return format_find(tensor && tensor->format ? tensor->format : "q0f16");
 }
@@ -49,13 +49,15 @@ bool model_choose_formats(Model *model, const BackendOptions *options, const Ten
   const Quantization *quantization = &options->quantization;
   for (size_t i = 0; i < quantization->rules.count; i++)
     if (!check_rule(model, &quantization->rules.items[i], error)) return false;
-  bool source_is_quantized = is_quantized(source);
+  // Embedding models are small, and an index outlives the pack that made it, so they keep more bits.
+  const WeightFormat *usual =
+      is_quantized(source) ? NULL : format_find(model->config->embedder ? "q8" : "q4");
   for (size_t i = 0; i < model->plan.matrices.count; i++) {
     Matrix *matrix = model->plan.matrices.items[i];
     const WeightFormat *formats[MATRIX_MOST_PARTS] = {0};
     for (size_t j = 0; j < matrix->part_count; j++) {
       const MatrixPart *part = &matrix->parts[j];
-      formats[j] = format_of(part->weight, quantization, source, source_is_quantized);
+      formats[j] = format_of(part->weight, quantization, source, usual);
       if (part_is_second(part) || (j && matrix->experts)) unify(model, options, part - 1, &formats[j - 1]);
     }
     matrix_set_formats(matrix, formats);

@@ -103,10 +103,8 @@ static uint32_t planned_depth(const Variant *variant, const Program *program) {
                                  : variant->env.max_context;
 }
 
-bool variant_plan_programs(Variant *variant, Error *error) {
-  const Target *target = variant->env.target;
-  add_self_test(variant);
-  if (target->resident_groups) add_resident_decode(variant);
+static void add_generation_programs(Variant *variant) {
+  if (variant->env.target->resident_groups) add_resident_decode(variant);
   if (short_limit(variant)) add_round(variant, "decode_short", PACK_ROLE_DECODE, 1, short_limit(variant));
   add_round(variant, "decode", PACK_ROLE_DECODE, 1, 0);
   add_round(variant, "pick", PACK_ROLE_PICK, 1, 0);
@@ -115,6 +113,24 @@ bool variant_plan_programs(Variant *variant, Error *error) {
   add_round(variant, "verify8", PACK_ROLE_VERIFY, MATVEC_ROWS, 0);
   if (variant->drafter.model) add_drafter_programs(variant);
   add_peak_programs(variant);
+}
+
+// Queries are short, and documents come in full passes, so few sizes will do.
+static void add_embedding_programs(Variant *variant) {
+  enum { LEAST_ROWS = 128 };
+  uint32_t most = variant_most_rows(variant);
+  for (uint32_t rows = smaller(LEAST_ROWS, most);; rows = smaller(rows * LADDER_STEP, most)) {
+    Lowering lowering = begin(variant, arena_format(&variant->arena, "embed%u", rows), PACK_ROLE_EMBED, rows);
+    lower_stages(&lowering, 0, stage_count(variant));
+    end(&lowering);
+    if (rows == most) return;
+  }
+}
+
+bool variant_plan_programs(Variant *variant, Error *error) {
+  const Target *target = variant->env.target;
+  add_self_test(variant);
+  (variant->main.model->config->embedder ? add_embedding_programs : add_generation_programs)(variant);
 
   PackBuffer *work = &variant->buffers.items[BUFFER_WORK];
   for (size_t i = 0; i < variant->programs.count; i++) {
@@ -125,6 +141,6 @@ bool variant_plan_programs(Variant *variant, Error *error) {
   }
   if (!variant_check_binding(variant, "the activations at this prefill_chunk_size", work->size, error))
     return false;
-  variant_plan_batches(variant);
+  if (!variant->main.model->config->embedder) variant_plan_batches(variant);
   return true;
 }

@@ -61,7 +61,22 @@ static void add_buffer(Variant *variant, Placement *part, size_t first, size_t e
                     .rewind_distance = contents.rings ? contents.slack : 0});
 }
 
+// An embedding model keeps nothing past a layer's attention, so all layers take turns in one ring.
+static bool plan_shared_ring(Variant *variant, Placement *part, Error *error) {
+  const States *states = &part->model->graph.states;
+  PackBuffer buffer = {PACK_BUFFER_STATE};
+  part->states = NEW(&variant->arena, PlacedState, states->count);
+  for (size_t i = 0; i < states->count; i++) {
+    StateShape shape = {shape_of(variant, states->items[i]).row_bytes, variant_most_rows(variant)};
+    part->states[i] = (PlacedState){shape, (uint32_t)variant->buffers.count};
+    buffer.size = larger(buffer.size, (uint64_t)shape.ring_rows * shape.row_bytes);
+  }
+  PUSH(&variant->arena, variant->buffers, buffer);
+  return variant_check_binding(variant, "the keys and values at this prefill_chunk_size", buffer.size, error);
+}
+
 bool variant_plan_state(Variant *variant, Placement *part, Error *error) {
+  if (part->model->config->embedder) return plan_shared_ring(variant, part, error);
   const States *states = &part->model->graph.states;
   const Contents empty = {.slack = UINT32_MAX};
   Contents contents = empty;

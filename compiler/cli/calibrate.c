@@ -6,6 +6,7 @@
 #include "compiler/cli/report.h"
 #include "compiler/compile.h"
 #include "compiler/gates/processor.h"
+#include "compiler/recipe/embedding.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -127,7 +128,8 @@ static int run(int argc, char **argv) {
   PUSH(&job->arena, arguments.request.assignments, "importance=null");
   Recipe recipe;
   Error error;
-  bool done = recipe_open(job, &arguments.request, &recipe, &error) && calibrate(&recipe, &arguments, &error);
+  bool done = recipe_open(job, &arguments.request, &recipe, &error) &&
+              refuse_embedder(&recipe, "calibrate", &error) && calibrate(&recipe, &arguments, &error);
   recipe_close(&recipe);
   return done ? EXIT_SUCCESS : report_failure(&error);
 }

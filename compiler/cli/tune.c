@@ -4,6 +4,7 @@
 #include "compiler/base/path.h"
 #include "compiler/cli/report.h"
 #include "compiler/cli/tune_report.h"
+#include "compiler/recipe/embedding.h"
 #include "compiler/tune/tune.h"
 
 #include <errno.h>
@@ -116,7 +117,7 @@ static int run(int argc, char **argv) {
   Error error;
   double start = seconds_now();
   bool tuned = recipe_open(job, &arguments.request, &recipe, &error) &&
-               check_output(&recipe, arguments.output, &error) &&
+               refuse_embedder(&recipe, "tune", &error) && check_output(&recipe, arguments.output, &error) &&
                tune(&recipe, &arguments.tuning, &result, &error);
   result.tuned.name = arguments.name;
   tuned = tuned && write_target(arguments.output, &recipe, &result, &error);

@@ -4,6 +4,7 @@
 #include "compiler/backend/simulation.h"
 #include "compiler/base/numbers.h"
 #include "compiler/base/output.h"
+#include "compiler/gates/embeddings.h"
 #include "compiler/gates/gates.h"
 #include "compiler/gates/quantization_record.h"
 #include "compiler/gates/reference_file.h"
@@ -61,7 +62,6 @@ static bool prepare_test_set(Run *run, uint32_t context, uint32_t vocab_size, Er
 
 static bool prepare_for_pack(Run *run, Error *error) {
   const char *path = run->options->pack;
-  if (!device_open_pack(run->job, path, &run->pack, error) || !open_source(run, error)) return false;
   const ingot_pack *pack = run->pack.pack;
   const ingot_pack_info *info = ingot_pack_describe(pack);
   if (has_source(run) && run->recipe.model.vocab_size != info->vocabulary_size)
@@ -83,7 +83,7 @@ static bool prepare_for_pack(Run *run, Error *error) {
 
 static bool prepare_for_simulation(Run *run, Error *error) {
   TextAssets assets;
-  if (!open_source(run, error) || !text_assets_compile(&run->recipe, &assets, error)) return false;
+  if (!text_assets_compile(&run->recipe, &assets, error)) return false;
   Model model;
   run->source = recipe_tensors(&run->recipe, error);
   if (!run->source || !model_build(&run->job->arena, &run->backend, run->source, &model, error)) return false;
@@ -234,10 +234,19 @@ static bool verify_recipe(Run *run, json_t *report, Error *error) {
                report, error);
 }
 
+static bool open_and_verify(Run *run, json_t *report, Error *error) {
+  const char *path = run->options->pack;
+  if ((path && !device_open_pack(run->job, path, &run->pack, error)) || !open_source(run, error))
+    return false;
+  if (run->recipe.model.embedder || (path && ingot_pack_describe(run->pack.pack)->embedding_size))
+    return verify_embeddings(run->options, &run->recipe, &run->pack, report, error);
+  return path ? verify_pack(run, report, error) : verify_recipe(run, report, error);
+}
+
 bool verify(Job *job, const VerifyOptions *options, json_t *report, Error *error) {
   Run run = {job, options};
   json_object_set_new(report, "simulated", json_boolean(!options->pack));
-  bool done = options->pack ? verify_pack(&run, report, error) : verify_recipe(&run, report, error);
+  bool done = open_and_verify(&run, report, error);
   if (run.reference_file) fclose(run.reference_file);
   if (run.simulation) source_close(run.simulation);
   if (run.source) source_close(run.source);

@@ -26,7 +26,8 @@ typedef struct {
   uint32_t offset; // of a tensor, the taps or the frequencies, in floats among the stage's constants
   uint32_t member; // of a product: which of the block's interleaved ones
   uint32_t taps;
-  uint32_t chosen;                // of a mix or a choice among constants, whose operand is the route
+  uint32_t chosen; // of a mix or a choice among constants, whose operand is the route
+  Pooling pooling;
   uint32_t is_scalar, of_squares; // of a tensor, and of a mean
   uint32_t is_shifted;            // of an input: the view starts at four times the constant at `offset`
   float number;
@@ -51,7 +52,7 @@ typedef struct {
 } Formula;
 
 static inline bool term_reads_activation(const Term *term) {
-  return term->kind == OP_INPUT || term->kind == OP_ROTATE || term->kind == OP_MIX;
+  return term->kind == OP_INPUT || term->kind == OP_ROTATE || term->kind == OP_MIX || term->kind == OP_POOL;
 }
 
 // Whether an input term finds each element of the block at the same place in its activation.

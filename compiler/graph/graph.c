@@ -25,6 +25,7 @@ const char *op_kind_name(OpKind kind) {
                                                    [OP_RECURRENCE] = "recurrence",
                                                    [OP_EXP] = "exp",
                                                    [OP_SOFTPLUS] = "softplus",
+                                                   [OP_POOL] = "pool",
                                                    [OP_ADD] = "add",
                                                    [OP_MULTIPLY] = "multiply",
                                                    [OP_MAXIMUM] = "maximum",
@@ -126,6 +127,14 @@ const Op *graph_gather(Graph *graph, const Weight *table) {
 
 const Op *graph_gather_by_position(Graph *graph, const Weight *table, uint32_t first_row) {
   return graph_op(graph, (Op){OP_GATHER, table->columns, .weight = table, .lookup = {true, first_row}});
+}
+
+const Op *graph_gather_by_segment(Graph *graph, const Weight *table) {
+  return graph_op(graph, (Op){OP_GATHER, table->columns, .weight = table, .lookup.by_segment = true});
+}
+
+const Op *graph_pool(Graph *graph, const Op *x, Pooling pooling) {
+  return graph_op(graph, (Op){OP_POOL, x->width, {x}, .pooling = pooling});
 }
 
 const Op *graph_linear(Graph *graph, const Op *x, const Weight *weight) {

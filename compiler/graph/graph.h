@@ -68,6 +68,7 @@ typedef enum {
   OP_CONVOLUTION, // causal, of each channel of x with its own taps
   OP_RECURRENCE,  // the gated delta rule
   OP_ROUTE,       // chooses experts by their scores: their numbers, and then their weights
+  OP_POOL, // one row for a whole text, from its rows of x. The later ops work on texts, and not on tokens.
   // Pointwise. A narrower input repeats.
   OP_ADD,
   OP_MULTIPLY,
@@ -91,7 +92,7 @@ typedef struct {
   double scale;          // of the scores
   double cap;            // scores become cap * tanh(score / cap); 0 for none
   double late_scale;     // a factor that is applied only once the scores are in f32; 0 for none
-  bool sees_whole_block; // the tokens of one step all see each other
+  bool sees_whole_block; // the tokens of one step, or in an embedding model of one text, see each other
 } AttentionScores;
 
 // An expert's weight is the softmax of all scores, or the sigmoid of its own.
@@ -119,7 +120,10 @@ typedef enum {
 typedef struct {
   uint32_t by_position; // and not by token
   uint32_t first_row;   // that of position 0
+  uint32_t by_segment;  // 1 in the second text of a pair, and otherwise 0
 } Lookup;
+
+typedef enum { POOL_MEAN, POOL_FIRST, POOL_LAST, POOL_MAX } Pooling;
 
 enum { OP_MOST_INPUTS = 3, NOT_COMMITTED = INT32_MAX, NO_LAYER = INT32_MAX };
 
@@ -137,6 +141,7 @@ typedef struct Op {
     AttentionScores scoring;
     Routing routing;
     Lookup lookup;
+    Pooling pooling;
     RecurrenceShape recurrence;
     struct {
       uint32_t size, rotary; // a head's elements, and how many of them turn
@@ -210,6 +215,8 @@ const Op *graph_turns(Graph *graph, uint32_t pairs, const double *frequencies);
 
 const Op *graph_gather(Graph *graph, const Weight *table);
 const Op *graph_gather_by_position(Graph *graph, const Weight *table, uint32_t first_row);
+const Op *graph_gather_by_segment(Graph *graph, const Weight *table);
+const Op *graph_pool(Graph *graph, const Op *x, Pooling pooling);
 const Op *graph_linear(Graph *graph, const Op *x, const Weight *weight);
 
 // A window counts the token's own position, and 0 is none.

@@ -134,6 +134,9 @@ static Term term_of(Writer *writer, const Op *op) {
   case OP_LINEAR: return (Term){OP_LINEAR, .member = op == writer->cluster->members[1]};
   case OP_TURNS: return (Term){OP_TURNS, .offset = add_frequencies(writer, op)};
   case OP_CONVOLUTION: return convolution_term(writer, op);
+  case OP_POOL:
+    return (Term){OP_POOL, .activation = writer->storage[op->inputs[0]->index].activation,
+                  .pooling = op->pooling};
   case OP_ROTATE:
     return (Term){
         OP_ROTATE, {operand(writer, op->inputs[0])}, writer->storage[op->inputs[1]->index].activation};

@@ -33,8 +33,9 @@ KvCache *interpreter_new_cache(Arena *arena, const Interpreter *interpreter, uin
 typedef struct {
   const uint32_t *tokens;
   uint32_t count;
-  uint32_t scored; // how many of the last tokens need their logits
-  KvCache *cache;  // what came before, and room for these; NULL for a whole text
+  uint32_t scored;         // how many of the last tokens need their logits
+  KvCache *cache;          // what came before, and room for these; NULL for a whole text
+  uint32_t second_segment; // where the second text of a pair starts, or 0
 } Span;
 
 // Each function may be NULL, and is called on the caller's thread.
@@ -50,3 +51,6 @@ typedef struct {
 // Spans share each reading of the weights, so give many at once.
 bool interpreter_run(const Interpreter *interpreter, const Span *spans, size_t count, Observer observer,
                      Error *error);
+
+// An embedding model's output for a whole text.
+bool interpreter_embed(const Interpreter *interpreter, const Span *span, float *vector, Error *error);

@@ -46,6 +46,8 @@ const float *pass_row(const Pass *pass, const Op *op, size_t token) {
 }
 
 uint32_t gathered_row(const Op *op, const Place *place) {
+  if (op->lookup.by_segment)
+    return place->span->second_segment && place->offset >= place->span->second_segment;
   return op->lookup.by_position ? op->lookup.first_row + place->position : place->span->tokens[place->offset];
 }
 
@@ -100,8 +102,10 @@ typedef struct {
 WIDEST_VECTORS static void attend_token(const OpTask *task, size_t token, float *weights) {
   const Pass *pass = task->pass;
   const Op *op = task->op, *cache = op->inputs[1];
-  uint32_t first = first_reached(op, pass->places[token].position),
-           count = pass->places[token].position + 1 - first;
+  const Place *place = &pass->places[token];
+  uint32_t ahead =
+      op->scoring.sees_whole_block ? smaller(op->state->reach, place->span->count - 1 - place->offset) : 0;
+  uint32_t first = first_reached(op, place->position), count = place->position + ahead + 1 - first;
   size_t stride = cache->inputs[0]->width, size = op->state->head_size, group = op->width / stride;
   const float *keys = history_of(pass, cache->inputs[0], token) + first * stride,
               *values = history_of(pass, cache->inputs[1], token) + first * stride;
@@ -125,6 +129,22 @@ static void convolve_token(const OpTask *task, size_t token) {
           history[past * op->width + i] * taps[i * count + count - 1 - (position - past)];
 }
 
+// The result is in the row of the text's first token.
+static void pool_token(const OpTask *task, size_t token) {
+  const Op *op = task->op;
+  const Place *place = &task->pass->places[token];
+  if (place->offset) return;
+  size_t count = place->span->count, first = op->pooling == POOL_LAST ? count - 1 : 0;
+  const float *x = pass_row(task->pass, op->inputs[0], token);
+  float *y = memcpy(task->y + token * op->width, x + first * op->width, op->width * sizeof *y);
+  for (size_t row = 1; row < count; row++) {
+    for (size_t i = 0; i < op->width; i++) {
+      if (op->pooling == POOL_MEAN) y[i] += (x[row * op->width + i] - y[i]) / (float)(row + 1);
+      if (op->pooling == POOL_MAX) y[i] = larger(y[i], x[row * op->width + i]);
+    }
+  }
+}
+
 static bool compute_token(void *user, size_t token, float *scratch, Error *error) {
   (void)error;
   const OpTask *task = user;
@@ -132,6 +152,7 @@ static bool compute_token(void *user, size_t token, float *scratch, Error *error
   const float *inputs[OP_MOST_INPUTS] = {0};
   if (op->kind == OP_ATTENTION) attend_token(task, token, scratch);
   if (op->kind == OP_CONVOLUTION) convolve_token(task, token);
+  if (op->kind == OP_POOL) pool_token(task, token);
   if (!op_is_of_one_row(op)) return true;
   for (size_t i = 0; i < op_input_count(op); i++) inputs[i] = pass_row(task->pass, op->inputs[i], token);
   op_compute_row(op, inputs, task->pass->places[token].position, task->y + token * op->width);

@@ -2,6 +2,7 @@
 #include "compiler/kernels/attention.h"
 
 #include "compiler/kernels/solo.h"
+#include "compiler/kernels/texts.h"
 
 enum { MOST_SPLITS = 64 };
 
@@ -118,6 +119,7 @@ static Value rounded_up_quotient(Value value, Value divisor) {
 }
 
 Value attention_first_seen(const Attention *attention, Value last) {
+  if (attention->env->text_rows) return span_first(last);
   uint32_t window = attention->shape.window;
   return window ? sub(max(last, window - 1), window - 1) : value_of(0);
 }
@@ -153,7 +155,8 @@ AttentionTask attention_task(const Attention *attention, Value kv_head, Value ro
   if (attention->is_live) task.active = both(task.active, attention->is_live);
   if (attention->plan.splits == 1) {
     task.first = attention_first_seen(attention, query_row(attention, &task, value_of(0)).position);
-    task.end = add(query_row(attention, &task, value_of(tile_rows - 1)).position, 1);
+    Value last = query_row(attention, &task, value_of(tile_rows - 1)).position;
+    task.end = add(attention->env->text_rows ? span_last(last) : last, 1);
     task.active = both(task.active, lt(split, 1));
     return task;
   }
@@ -175,14 +178,19 @@ Launch attention_launch(const Attention *attention) {
   return (Launch){kir_end(), {attention->shape.kv_heads, attention->plan.row_tiles, attention->plan.splits}};
 }
 
+static Value last_seen(const Attention *attention, Value token) {
+  const AttentionShape *shape = &attention->shape;
+  if (attention->env->text_rows)
+    return text_span_seen(attention->env, token, shape->window, shape->sees_whole_block);
+  return step_position(attention->step, shape->sees_whole_block ? sub(attention->step.rows, 1) : token);
+}
+
 QueryRow query_row(const Attention *attention, const AttentionTask *task, Value row_in_tile) {
   uint32_t group = group_size(&attention->shape);
   Value rows = mul(attention->step.rows, group), index = add(task->first_row, row_in_tile);
   Value clamped = min(index, sub(rows, 1)), token = quot(clamped, group);
   return (QueryRow){lt(index, rows), attention->token ? attention->token : token,
-                    mad(task->kv_head, group, rem(clamped, group)),
-                    step_position(attention->step,
-                                  attention->shape.sees_whole_block ? sub(attention->step.rows, 1) : token)};
+                    mad(task->kv_head, group, rem(clamped, group)), last_seen(attention, token)};
 }
 
 Value attention_scores(const Attention *attention, Value products, Value positions, Value last) {
@@ -192,6 +200,8 @@ Value attention_scores(const Attention *attention, Value products, Value positio
   if (shape->cap) scores = mad(sigmoid_of(mul(scores, 2 / cap)), 2 * cap, -cap);
   // A later position wraps round to a distance that no window reaches.
   Value visible = shape->window ? lt(sub(last, positions), shape->window) : le(positions, last);
+  if (attention->env->text_rows)
+    visible = le(sub(positions, span_first(last)), sub(span_last(last), span_first(last)));
   return choose(visible, scores, MASKED_SCORE);
 }
 

@@ -78,7 +78,7 @@ Value attention_live_splits(const Attention *attention);
 // A row past the end repeats the last one, and is not live.
 typedef struct {
   Value live, token, head;
-  Value position; // the last that it may see
+  Value position; // the last that it may see; in an embedding model, the span that it sees (texts.h)
 } QueryRow;
 
 QueryRow query_row(const Attention *attention, const AttentionTask *task, Value row_in_tile);

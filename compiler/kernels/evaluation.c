@@ -3,6 +3,7 @@
 #include "compiler/graph/rows.h"
 #include "compiler/kernels/activation.h"
 #include "compiler/kernels/experts.h"
+#include "compiler/kernels/texts.h"
 
 Site site_of(const KernelSpec *spec) {
   return (Site){spec->env,
@@ -122,6 +123,9 @@ static Value fetch(const Evaluation *e, const Term *term, uint32_t item) {
   case OP_CONVOLUTION: return fetch_past(e, term, item);
   case OP_CHOSEN: return fetch_chosen(e, term, item);
   case OP_MIX: return fetch_mix(e, term, item);
+  case OP_POOL:
+    return text_pool(e->site.env, term->pooling, term->activation, e->lanes, e->token,
+                     evaluation_place_in_range(e, item));
   case OP_TURNS: return fetch_vector(e, term->offset, item);
   case OP_TENSOR:
     return term->is_scalar ? fetch_scalar(e, term->offset) : fetch_vector(e, term->offset, item);
@@ -177,7 +181,7 @@ static Value cosine_and_sine(Value phase) {
 }
 
 static Value turns_of(const Evaluation *e, Value frequencies) {
-  Value parts[4], position = step_position(e->site.step, e->token);
+  Value parts[4], position = model_position(e->site.env, e->site.step, e->token);
   for (uint32_t i = 0; i < e->lanes; i += 2) {
     Value pair = cosine_and_sine(phase_of(vec2(part(frequencies, i), part(frequencies, i + 1)), position));
     parts[i] = part(pair, 0);

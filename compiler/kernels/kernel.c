@@ -31,10 +31,11 @@ bool same_spec(const KernelSpec *a, const KernelSpec *b) {
   return a->env == b->env && a->rows == b->rows && a->input == b->input && a->output == b->output &&
          same_matrix_shape(&a->matrix, &b->matrix) && a->formula == b->formula && a->norm == b->norm &&
          a->beside == b->beside && a->lookup.by_position == b->lookup.by_position &&
-         a->lookup.first_row == b->lookup.first_row && a->stores == b->stores &&
-         same_state_shape(a->state, b->state) && same_attention_shape(&a->attention, &b->attention) &&
-         a->activation == b->activation && a->size == b->size && a->layers == b->layers &&
-         same_expert_shape(&a->experts, &b->experts) && a->recurrence == b->recurrence;
+         a->lookup.first_row == b->lookup.first_row && a->lookup.by_segment == b->lookup.by_segment &&
+         a->stores == b->stores && same_state_shape(a->state, b->state) &&
+         same_attention_shape(&a->attention, &b->attention) && a->activation == b->activation &&
+         a->size == b->size && a->layers == b->layers && same_expert_shape(&a->experts, &b->experts) &&
+         a->recurrence == b->recurrence;
 }
 
 Array work_array(KirAccess access, KirType element, uint32_t byte_offset) {

@@ -83,6 +83,7 @@ typedef struct {
   uint32_t tokens, counts, bias, banned, draft_banned, logits;
   uint32_t row_table;                        // 0 except in a batch
   uint32_t work_slot_size, report_slot_size; // in a batch
+  uint32_t text_rows;                        // 0 unless it is an embedding model; see texts.h
 } KernelEnv;
 
 // The strips of a matrix that one dispatch covers. PARAMETER_MATRIX locates `first_strip`.

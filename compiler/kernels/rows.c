@@ -1,6 +1,7 @@
 #include "compiler/kernels/rows.h"
 
 #include "compiler/kernels/activation.h"
+#include "compiler/kernels/texts.h"
 
 enum { THREADS = 128 };
 
@@ -86,6 +87,12 @@ void gather_unit(const Projection *table, Value token, Value index, Value unit) 
   evaluation_store(&e, STORES_ALL);
 }
 
+static Value looked_up(const KernelSpec *spec, Step step, Value token) {
+  if (spec->lookup.by_segment) return text_segment(spec->env, token);
+  if (spec->lookup.by_position) return add(model_position(spec->env, step, token), spec->lookup.first_row);
+  return load(work_array(KIR_READ_ONLY, U32, spec->env->tokens), token);
+}
+
 // The first workgroups gather, the next do the row work, and the last clear.
 Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
   uint32_t units = spec->matrix.tiles * TILE_COLUMNS / UNIT_COLUMNS, gathering = divide_up(units, THREADS);
@@ -103,8 +110,7 @@ Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
   Value unit = mad(group, THREADS, built_in(KIR_THREAD, THREADS)), cleared = sub(unit, working * THREADS);
   if (spec->size)
     KIR_IF (lt(cleared, spec->size / 16)) store(work_array(KIR_READ_WRITE, U32X4, spec->output), cleared, 0);
-  Value index = spec->lookup.by_position ? add(step_position(table.step, token), spec->lookup.first_row)
-                                         : load(work_array(KIR_READ_ONLY, U32, spec->env->tokens), token);
+  Value index = looked_up(spec, table.step, token);
   return_if(either(ge(unit, units),
                    ge(sub(quot(index, STRIP_ROWS), spec->matrix.first_strip), spec->matrix.strips)));
   gather_unit(&table, token, index, min(unit, units - 1));

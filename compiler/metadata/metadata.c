@@ -1,6 +1,7 @@
 #include "compiler/metadata/metadata.h"
 
 #include "compiler/base/numbers.h"
+#include "models/embedder.h"
 #include "runtime/embedded/core/pack_format.h"
 
 #include <string.h>
@@ -69,6 +70,13 @@ Bytes metadata_build(Arena *arena, const Recipe *recipe, const char *formats, co
 void metadata_add_text(Arena *arena, Bytes *section, const char *key, const char *text) {
   Builder builder = {arena, *section};
   add_text(&builder, key, text);
+  *section = builder.bytes;
+}
+
+void metadata_add_embedder(Bytes *section, const Model *model) {
+  Builder builder = {model->graph.arena, *section};
+  add_u32(&builder, PACK_KEY_EMBEDDING_SIZE, model->graph.outputs.items->op->width);
+  add_u32(&builder, PACK_KEY_RERANKS, model->config->embedder->reranks);
   *section = builder.bytes;
 }
 

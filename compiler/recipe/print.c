@@ -135,6 +135,7 @@ static void print_text_keys(const Recipe *recipe, FILE *out) {
       {"eos_token_id"},
       {"active_vocab_size"},
       {"model_config"},
+      {"embedding"},
       {"verify"},
   };
   fputs("\n# The tokenizer, the chat template and the stop tokens are the checkpoint's unless set here.\n",

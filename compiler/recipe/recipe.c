@@ -4,6 +4,7 @@
 #include "compiler/base/path.h"
 #include "compiler/recipe/checkpoints.h"
 #include "compiler/recipe/draft.h"
+#include "compiler/recipe/embedding.h"
 #include "compiler/recipe/model.h"
 #include "compiler/recipe/places.h"
 #include "compiler/recipe/quantization.h"
@@ -29,7 +30,7 @@ static const char *const KEYS[] = {
     "tokenizer", "chat_template", "conv_template", "conv_config", "reply_syntax", "model_type",
     "model_config", "vocab_size", "active_vocab_size", "context_window_size", "prefill_chunk_size",
     "temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty",
-    "max_context_window_size", "eos_token_id", "verify", "draft", "fuse", "int8_prefill",
+    "max_context_window_size", "eos_token_id", "verify", "draft", "fuse", "int8_prefill", "embedding",
     // MLC's switches, which must be off.
     "sliding_window_size", "attention_sink_size", "tensor_parallel_shards", "pipeline_parallel_stages",
     "model_task", "embedding_metadata",
@@ -217,6 +218,7 @@ static bool read_lengths(Recipe *recipe, Error *error) {
       field_equals(context, -1))
     context = (Field){0}; // MLC's value beside a window
   recipe->prefill_chunk = DEFAULT_PREFILL_CHUNK;
+  if (recipe->model.embedder) return read_embedder_lengths(recipe, context, chunk, error);
   if (!read_contexts(recipe, context, error) ||
       !field_integer(chunk, 1, MAX_DIMENSION, &recipe->prefill_chunk, error))
     return false;
@@ -263,13 +265,13 @@ bool recipe_read(Job *job, const RecipeRequest *request, Recipe *recipe, Error *
 bool recipe_open(Job *job, const RecipeRequest *request, Recipe *recipe, Error *error) {
   return recipe_read(job, request, recipe, error) && open_checkpoints(recipe, error) &&
          adopt_mlc_config(recipe, request, error) && read_configs(recipe, error) &&
-         read_names(recipe, error) && read_model(recipe, error) &&
+         read_names(recipe, error) && read_embedder(recipe, error) && read_model(recipe, error) &&
          (!recipe->adapter || adapter_reshape(recipe->adapter, &recipe->model, error)) &&
          read_quantization(recipe, error) && read_lengths(recipe, error) && read_sampling(recipe, error) &&
          field_bool(field_get(recipe->root, "fuse"), &recipe->fuses, error) && read_draft(recipe, error);
 }
 
-TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
+static TensorSource *model_tensors(Recipe *recipe, Error *error) {
   if (recipe->adapter && recipe->weights.gguf && recipe->model.architecture->gguf.reorders_heads) {
     fail(error,
          "an adapter does not fit a %s in GGUF, which orders its heads in another way; use the original "
@@ -291,6 +293,10 @@ TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
   if (source && recipe->adapter)
     source = lora_merge(arena, &recipe->adapter->lora, source, &recipe->model, error);
   return source ? stack_single_experts(arena, source, &recipe->model, error) : NULL;
+}
+
+TensorSource *recipe_tensors(Recipe *recipe, Error *error) {
+  return embedder_tensors(recipe, model_tensors(recipe, error), error);
 }
 
 BackendOptions recipe_backend_options(const Recipe *recipe) {

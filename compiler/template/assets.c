@@ -1,5 +1,6 @@
 #include "compiler/template/assets.h"
 
+#include "compiler/recipe/embedding.h"
 #include "compiler/template/added_words.h"
 #include "compiler/template/reply_syntax.h"
 #include "compiler/template/stops.h"
@@ -157,6 +158,7 @@ static bool compile_from(Recipe *recipe, Checkpoint *named, TextAssets *assets, 
   TokenizerFolder folder = {named ? named : own, named ? named->file : NULL, recipe->model.model_type};
   Names dropped = {0};
   if (!compile_tokenizer(recipe, &folder, &dropped, assets, error)) return false;
+  if (recipe->model.embedder) return check_dropped(recipe, dropped, assets, error);
   TemplateSource files = {0};
   TokenizerSettings settings = {0};
   for (size_t i = 0; i < COUNT_OF(sources) && !settings.config && !files.jinja && !files.configured; i++) {
@@ -203,6 +205,9 @@ static bool compile_text(Recipe *recipe, TextAssets *assets, Error *error) {
 
 bool text_assets_compile(Recipe *recipe, TextAssets *assets, Error *error) {
   *assets = (TextAssets){0};
+  if (recipe->model.embedder)
+    return compile_text(recipe, assets, error) &&
+           embedder_section(recipe, &assets->tokenizer, &assets->embedder_section, error);
   return stops_check_lists(recipe, error) && compile_text(recipe, assets, error) &&
          stops_gather(recipe, assets, error) && reply_syntax_compile(recipe, assets, error) &&
          added_words_mark(&recipe->job->arena, assets, error);

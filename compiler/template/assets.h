@@ -10,6 +10,7 @@ typedef struct {
   json_t *tokenizer_config, *special_tokens_map; // either may be NULL
   Bytes template_section;                        // empty if there is no template
   Bytes syntax_section;                          // empty if replies have neither reasoning nor tool calls
+  Bytes embedder_section;                        // empty for a model that generates text
   LIST(uint32_t) stop_ids;                       // ascending
   LIST(const char *) stop_strings;
 } TextAssets;

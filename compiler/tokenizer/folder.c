@@ -35,6 +35,17 @@ static void rebuild_llama(const TokenizerFolder *folder) {
   json_object_set_new(json_object_get(folder->json, "model"), "byte_fallback", json_true());
 }
 
+// Of the normalizers, only SentencePiece's map stays.
+static void rebuild_xlm_roberta(const TokenizerFolder *folder) {
+  json_t *steps = json_object_get(json_object_get(folder->json, "normalizer"), "normalizers");
+  for (size_t i = json_array_size(steps); i--;)
+    if (!tokenizer_type_is(json_array_get(steps, i), "Precompiled")) json_array_remove(steps, i);
+  json_object_set_new(folder->json, "pre_tokenizer",
+                      json_pack("{ss s[{ss} {ss ss sb}]}", "type", "Sequence", "pretokenizers", "type",
+                                "WhitespaceSplit", "type", "Metaspace", "replacement", "\u2581",
+                                "add_prefix_space", flag(folder, "add_prefix_space", true)));
+}
+
 // A class keeps only the file's vocabulary, if that is of its kind. GPT-2's is the name that models with
 // splits of their own go by, such as SmolLM2, and they were trained with those.
 static void apply_class(const TokenizerFolder *folder) {
@@ -42,6 +53,7 @@ static void apply_class(const TokenizerFolder *folder) {
   json_t *byte_level = find_byte_level(json_object_get(folder->json, "pre_tokenizer"));
   bool has_prefix = json_is_true(json_object_get(byte_level, "add_prefix_space"));
   if (class == CLASS_LLAMA && !byte_level) rebuild_llama(folder);
+  if (class == CLASS_XLM_ROBERTA && !byte_level) rebuild_xlm_roberta(folder);
   if (byte_level && (class == CLASS_QWEN2 ||
                      (class == CLASS_GPT2 && has_prefix != flag(folder, "add_prefix_space", false))))
     rebuild_byte_level(folder, class);

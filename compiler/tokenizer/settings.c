@@ -19,6 +19,7 @@ static const struct {
     [CLASS_GPT2] = {"GPT2Tokenizer", {END_OF_TEXT, END_OF_TEXT, END_OF_TEXT}},
     [CLASS_LLAMA] = {"LlamaTokenizer", {"<s>", "</s>", "<unk>"}},
     [CLASS_QWEN2] = {"Qwen2Tokenizer", {NULL, END_OF_TEXT, END_OF_TEXT, NULL, END_OF_TEXT}},
+    [CLASS_XLM_ROBERTA] = {"XLMRobertaTokenizer"},
 };
 
 // transformers distrusts the class that these model types' checkpoints state.
@@ -32,7 +33,7 @@ static TokenizerClass find_class(const json_t *config, const char *model_type) {
     if (!starts_with(name, CLASSES[class].name)) continue; // "Fast" may follow
     return class == CLASS_LLAMA && overrules_class(model_type) ? CLASS_GENERIC : class;
   }
-  return CLASS_GENERIC;
+  return !name && !strcmp(model_type, "xlm-roberta") ? CLASS_XLM_ROBERTA : CLASS_GENERIC;
 }
 
 static json_t *content_of(json_t *token) {

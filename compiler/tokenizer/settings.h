@@ -4,7 +4,7 @@
 #include "compiler/weights/checkpoint.h"
 
 // The classes of transformers that build their own tokenizer around a vocabulary.
-typedef enum { CLASS_GENERIC, CLASS_GPT2, CLASS_LLAMA, CLASS_QWEN2 } TokenizerClass;
+typedef enum { CLASS_GENERIC, CLASS_GPT2, CLASS_LLAMA, CLASS_QWEN2, CLASS_XLM_ROBERTA } TokenizerClass;
 
 typedef struct {
   Job *job;

@@ -1,16 +1,27 @@
-// Checks that tokenizer.json describes BPE, and assembles the section from its parts.
+// Checks that tokenizer.json describes a known model, and assembles the section from its parts.
 #include "compiler/tokenizer/tokenizer_builder.h"
 
 #include <string.h>
 
-typedef LIST(uint32_t) Ids;
+typedef enum { MODEL_BPE, MODEL_WORD_PIECE, MODEL_UNIGRAM, MODEL_OTHER } ModelKind;
+
+// Old files leave the type out.
+static ModelKind kind_of(json_t *model) {
+  static const char *const TYPES[][2] = {
+      {"BPE", "merges"}, {"WordPiece", "max_input_chars_per_word"}, {"Unigram", "unk_id"}};
+  for (size_t kind = 0; kind < COUNT_OF(TYPES); kind++)
+    if (json_object_get(model, "type") ? tokenizer_type_is(model, TYPES[kind][0])
+                                       : json_object_get(model, TYPES[kind][1]) != NULL)
+      return (ModelKind)kind;
+  return MODEL_OTHER;
+}
 
 static bool check_model(json_t *model, Error *error) {
   if (!json_is_object(model)) return fail(error, "it has no model");
-  // Old files leave the type out.
-  bool is_bpe = json_object_get(model, "type") ? tokenizer_type_is(model, "BPE")
-                                               : json_object_get(model, "merges") != NULL;
-  if (!is_bpe) return fail(error, "the model %s is not supported, only BPE", tokenizer_type(model));
+  if (kind_of(model) == MODEL_OTHER)
+    return fail(error, "the model %s is not supported, only BPE, WordPiece and Unigram",
+                tokenizer_type(model));
+  if (kind_of(model) != MODEL_BPE) return true;
   if (json_number_value(json_object_get(model, "dropout")) != 0)
     return fail(error, "dropout is not supported");
   static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
@@ -20,75 +31,37 @@ static bool check_model(json_t *model, Error *error) {
   return true;
 }
 
-static bool read_special_ids(TokenizerBuilder *builder, json_t *processor, json_t *item, Ids *ids) {
-  const char *name = json_string_value(json_object_get(json_object_get(item, "SpecialToken"), "id"));
-  if (!name) return fail(builder->error, "an item is neither a Sequence nor a SpecialToken");
-  json_t *list = json_object_get(json_object_get(json_object_get(processor, "special_tokens"), name), "ids");
-  if (!json_is_array(list)) return fail(builder->error, "\"%s\" is not among its special_tokens", name);
-  for (size_t i = 0; i < json_array_size(list); i++) {
-    json_t *value = json_array_get(list, i);
-    uint64_t id = (uint64_t)json_integer_value(value);
-    if (!json_is_integer(value) || id >= builder->tokens.count || !builder->tokens.items[id].text)
-      return fail(builder->error, "\"%s\" has an id with no token", name);
-    PUSH(builder->arena, *ids, (uint32_t)id);
-  }
-  return true;
-}
-
-static bool read_template(TokenizerBuilder *builder, json_t *processor, Ids *prefix) {
-  if (prefix->count) return fail(builder->error, "a second one is not supported");
-  json_t *items = json_object_get(processor, "single");
-  size_t texts = 0;
-  for (size_t i = 0; i < json_array_size(items); i++) {
-    json_t *item = json_array_get(items, i);
-    if (json_object_get(item, "Sequence"))
-      texts++;
-    else if (!texts && !read_special_ids(builder, processor, item, prefix))
-      return false;
-  }
-  return texts == 1 || fail(builder->error, "it must hold the text exactly once");
-}
-
-static bool read_post_processor(TokenizerBuilder *builder, json_t *processor, Ids *prefix) {
-  if (!processor || json_is_null(processor)) return true;
-  if (tokenizer_type_is(processor, "ByteLevel")) return true; // it only adjusts offsets
-  if (tokenizer_type_is(processor, "TemplateProcessing"))
-    return read_template(builder, processor, prefix) ||
-           fail_within(builder->error, "the post-processor TemplateProcessing");
-  if (!tokenizer_type_is(processor, "Sequence"))
-    return fail(builder->error, "the post-processor %s is not supported", tokenizer_type(processor));
-  json_t *steps = json_object_get(processor, "processors");
-  for (size_t i = 0; i < json_array_size(steps); i++)
-    if (!read_post_processor(builder, json_array_get(steps, i), prefix)) return false;
-  return true;
+static bool read_model(TokenizerBuilder *builder, json_t *model, json_t *vocab) {
+  if (kind_of(model) == MODEL_BPE) return tokenizer_read_pairs(builder, model);
+  if (builder->is_byte_level) return fail(builder->error, "ByteLevel is supported only with BPE");
+  return kind_of(model) == MODEL_UNIGRAM ? tokenizer_read_unigram(builder, model, vocab)
+                                         : tokenizer_read_word_pieces(builder, model);
 }
 
 // `truncation` and `padding` are not read: they shape batches for training, and a prompt is never cut.
 bool tokenizer_compile(Arena *arena, json_t *json, Tokenizer *tokenizer, Error *error) {
   TokenizerBuilder builder = {arena, error};
   builder.splits_special = json_is_true(json_object_get(json, "split_special_tokens"));
-  Ids prefix = {0};
-  Bytes section = {0};
   json_t *model = json_object_get(json, "model");
-  json_t *vocab = json_object_get(model, "vocab");
-  if (!check_model(model, error) ||
-      !tokenizer_read_pre_tokenizer(&builder, json_object_get(json, "pre_tokenizer")) ||
-      !tokenizer_read_decoder(&builder, json_object_get(json, "decoder"), model) ||
-      !tokenizer_read_normalizer(&builder, json_object_get(json, "normalizer")) ||
-      !tokenizer_read_vocab(&builder, vocab) ||
-      !tokenizer_read_added_tokens(&builder, json_object_get(json, "added_tokens"), vocab) ||
-      !tokenizer_read_pairs(&builder, model) ||
-      !read_post_processor(&builder, json_object_get(json, "post_processor"), &prefix) ||
-      !tokenizer_write_section(&builder, &section))
-    return false;
-
-  *tokenizer = (Tokenizer){
-      .section = section,
-      .tokens = builder.tokens.items,
-      .token_count = (uint32_t)builder.tokens.count,
-      .prefix_ids = prefix.items,
-      .prefix_count = (uint32_t)prefix.count,
-  };
+  json_t *vocab = kind_of(model) == MODEL_UNIGRAM ? tokenizer_unigram_ids(model)
+                                                  : json_incref(json_object_get(model, "vocab"));
+  Tokenizer made = {0};
+  bool compiled = check_model(model, error) &&
+                  tokenizer_read_pre_tokenizer(&builder, json_object_get(json, "pre_tokenizer")) &&
+                  tokenizer_read_decoder(&builder, json_object_get(json, "decoder"), model) &&
+                  tokenizer_read_normalizer(&builder, json_object_get(json, "normalizer")) &&
+                  tokenizer_read_vocab(&builder, vocab) &&
+                  tokenizer_read_added_tokens(&builder, json_object_get(json, "added_tokens"), vocab) &&
+                  read_model(&builder, model, vocab) &&
+                  tokenizer_read_post_processor(&builder, json_object_get(json, "post_processor"), &made) &&
+                  tokenizer_write_section(&builder, &made.section);
+  json_decref(vocab);
+  if (!compiled) return false;
+  made.tokens = builder.tokens.items;
+  made.token_count = (uint32_t)builder.tokens.count;
+  made.prefix_ids = made.single.before.items;
+  made.prefix_count = (uint32_t)made.single.before.count;
+  *tokenizer = made;
   return true;
 }
 

@@ -13,6 +13,15 @@ typedef struct {
   bool special; // an added token that controls the model and is not text
 } Token;
 
+typedef LIST(uint32_t) TokenIds;
+
+// What the post-processor puts around one text, or around a pair of them.
+typedef struct {
+  bool exists;
+  TokenIds before, between, after;
+  bool has_segments; // a pair's second text, and what follows it, are of type 1
+} Frame;
+
 typedef struct {
   Bytes section; // the contents of PACK_SECTION_TOKENIZER
 
@@ -22,6 +31,8 @@ typedef struct {
   // What the post-processor puts before a text. What it puts after would end a prompt, and is left out.
   const uint32_t *prefix_ids;
   uint32_t prefix_count;
+
+  Frame single, pair; // for embedding models
 } Tokenizer;
 
 // Both fill `tokenizer` with memory from `arena`, and refuse by name whatever they do not support.

@@ -1,8 +1,7 @@
 // Added tokens: their ids, and the tries that find them in text.
+#include "compiler/tokenizer/tables.h"
 #include "compiler/tokenizer/tokenizer_builder.h"
-#include "compiler/tokenizer/unicode.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_CONTENT_SIZE = 1024 }; // the encoder may try that many bytes at each place in a text
@@ -17,83 +16,29 @@ typedef struct {
 
 typedef LIST(AddedToken) AddedTokens;
 
-// The sorted tokens below a node of the trie. They share their first `depth` bytes.
-typedef struct {
-  const AddedToken *begin, *end;
-  size_t depth;
-} Branch;
-
-static int compare_tokens(const void *first, const void *second) {
-  const AddedToken *a = first;
-  const AddedToken *b = second;
-  return tokenizer_compare_text(a->content, a->size, b->content, b->size);
-}
-
-static int compare_then_by_id(const void *first, const void *second) {
-  const AddedToken *a = first;
-  const AddedToken *b = second;
-  int order = compare_tokens(a, b);
-  return order ? order : (a->id > b->id) - (a->id < b->id);
-}
-
-// Builds breadth first, so that each node's children lie side by side.
-static void write_trie(Arena *arena, AddedTokens tokens, Bytes *body) {
-  qsort(tokens.items, tokens.count, sizeof *tokens.items, compare_then_by_id);
-  LIST(TextTrieNode) nodes = {0};
-  LIST(Branch) branches = {0};
-  PUSH(arena, nodes, (TextTrieNode){.id = TEXT_NO_TOKEN});
-  PUSH(arena, branches, (Branch){tokens.items, tokens.items + tokens.count, 0});
-  for (size_t i = 0; i < nodes.count; i++) {
-    Branch branch = branches.items[i];
-    const AddedToken *token = branch.begin;
-    if (token->size == branch.depth) {
-      nodes.items[i].id = token->id;
-      nodes.items[i].options = token->options;
-    }
-    while (token < branch.end && token->size == branch.depth) token++; // normalizing may make several alike
-    nodes.items[i].first_child = (uint32_t)nodes.count;
-    while (token < branch.end) {
-      const AddedToken *first = token;
-      char byte = first->content[branch.depth];
-      while (token < branch.end && token->content[branch.depth] == byte) token++;
-      PUSH(arena, nodes, (TextTrieNode){.id = TEXT_NO_TOKEN, .byte = (uint8_t)byte});
-      PUSH(arena, branches, (Branch){first, token, branch.depth + 1});
-      nodes.items[i].child_count++;
-    }
-  }
-  tokenizer_write_array(arena, body, nodes.items, nodes.count, sizeof *nodes.items);
-}
-
 // Only the classes that the tokens' options ask about.
 static void write_classes(Arena *arena, unsigned options, Bytes *body) {
   CharSet sets[TEXT_ADDED_CLASS_COUNT] = {0};
   if (options & (TEXT_ADDED_STRIP_LEFT | TEXT_ADDED_STRIP_RIGHT))
     sets[TEXT_CLASS_SPACE] = unicode_flagged(arena, UNICODE_SPACE);
   if (options & TEXT_ADDED_SINGLE_WORD) sets[TEXT_CLASS_WORD] = unicode_flagged(arena, UNICODE_WORD);
-  CharClasses classes;
-  unicode_partition(arena, sets, COUNT_OF(sets), &classes);
-  for (size_t i = 0; i < classes.runs.count; i++) {
-    uint32_t first = classes.runs.items[i] >> TEXT_CLASS_BITS;
-    classes.runs.items[i] = first << TEXT_CLASS_BITS;
-    for (uint32_t set = 0; set < COUNT_OF(sets); set++)
-      if (unicode_set_contains(sets[set], first)) classes.runs.items[i] |= set;
-  }
-  tokenizer_write_array(arena, body, classes.runs.items, classes.runs.count, sizeof *classes.runs.items);
+  tokenizer_write_classes(arena, sets, COUNT_OF(sets), body);
 }
 
 static void add_stage(TokenizerBuilder *builder, AddedTokens all, bool normalized) {
-  AddedTokens tokens = {0};
+  TrieKeys keys = {0};
   unsigned options = 0;
   for (size_t i = 0; i < all.count; i++) {
     if (all.items[i].normalized != normalized || !all.items[i].size) continue;
     if (builder->splits_special && builder->tokens.items[all.items[i].id].special) continue;
-    PUSH(builder->arena, tokens, all.items[i]);
+    const AddedToken *token = &all.items[i];
+    PUSH(builder->arena, keys, (TrieKey){token->content, token->size, token->id, token->options});
     options |= all.items[i].options;
   }
-  if (!tokens.count) return;
+  if (!keys.count) return;
   Bytes body = {0};
   write_classes(builder->arena, options, &body);
-  write_trie(builder->arena, tokens, &body);
+  tokenizer_write_trie(builder->arena, keys, &body);
   tokenizer_write_stage(builder, normalized ? PHASE_NORMALIZED_ADDED : PHASE_ADDED, TEXT_STAGE_ADDED_TOKENS,
                         body);
 }

@@ -17,6 +17,7 @@ typedef enum {
 // How a vocabulary that is not byte-level spells its tokens.
 typedef struct {
   const char *space; // what stands for one, or NULL
+  const char *inner; // what WordPiece puts before a piece that starts no word, or NULL
   bool has_bytes;    // <0x0A> stands for that byte
   bool is_fused;     // the steps so far have joined the tokens into one text
   bool strips_space; // from the start of a text
@@ -41,7 +42,13 @@ bool tokenizer_read_normalizer(TokenizerBuilder *builder, json_t *normalizer);
 bool tokenizer_read_vocab(TokenizerBuilder *builder, json_t *vocab);
 bool tokenizer_read_added_tokens(TokenizerBuilder *builder, json_t *added_tokens, json_t *vocab);
 bool tokenizer_read_pairs(TokenizerBuilder *builder, json_t *model);
+bool tokenizer_read_word_pieces(TokenizerBuilder *builder, json_t *model);          // or this
+bool tokenizer_read_unigram(TokenizerBuilder *builder, json_t *model, json_t *ids); // or this
+bool tokenizer_read_post_processor(TokenizerBuilder *builder, json_t *processor, Tokenizer *tokenizer);
 bool tokenizer_write_section(const TokenizerBuilder *builder, Bytes *section);
+
+// Unigram's list of pieces, as a new mapping like the other models' `vocab`.
+json_t *tokenizer_unigram_ids(json_t *model);
 
 // Replaces a text with what the normalizer makes of it, followed by a NUL.
 bool tokenizer_normalize(TokenizerBuilder *builder, const char **text, size_t *size);

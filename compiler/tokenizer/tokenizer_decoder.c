@@ -45,6 +45,9 @@ static bool read_step(TokenizerBuilder *builder, json_t *step) {
   } else if (tokenizer_type_is(step, "Metaspace")) {
     read = read_space(builder, json_object_get(step, "replacement"));
     builder->decoder.strips_space = !tokenizer_scheme_is(step, "never");
+  } else if (tokenizer_type_is(step, "WordPiece")) {
+    builder->decoder.inner = json_string_value(json_object_get(step, "prefix"));
+    builder->decoder.strips_space = true;
   } else if (tokenizer_type_is(step, "Replace")) {
     read = read_replace(builder, step);
   } else if (tokenizer_type_is(step, "Strip")) {
@@ -62,7 +65,7 @@ static bool read_step(TokenizerBuilder *builder, json_t *step) {
 bool tokenizer_read_decoder(TokenizerBuilder *builder, json_t *decoder, json_t *model) {
   builder->decoder.has_bytes = json_is_true(json_object_get(model, "byte_fallback"));
   if (decoder && !json_is_null(decoder)) return read_step(builder, decoder);
-  return builder->is_byte_level ||
+  return builder->is_byte_level || !json_object_get(model, "merges") ||
          fail(builder->error, "BPE without a ByteLevel pre-tokenizer needs a decoder");
 }
 
@@ -106,7 +109,11 @@ bool tokenizer_decode(const TokenizerBuilder *builder, const char *spelling, Byt
     PUSH(builder->arena, *bytes, (uint8_t)strtoul(spelling + 1, NULL, 16));
     return true;
   }
-  const char *space = builder->decoder.space;
+  const char *space = builder->decoder.space, *inner = builder->decoder.inner;
+  if (inner && !strncmp(spelling, inner, strlen(inner)))
+    spelling += strlen(inner);
+  else if (inner)
+    PUSH(builder->arena, *bytes, ' ');
   while (*spelling) {
     bool is_stand_in = space && !strncmp(spelling, space, strlen(space));
     PUSH(builder->arena, *bytes, (uint8_t)(is_stand_in ? ' ' : *spelling));

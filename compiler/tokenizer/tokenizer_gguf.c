@@ -206,14 +206,41 @@ static bool convert_gemma4(Converter *converter) {
   return true;
 }
 
+// GGUF marks the pieces that start a word, where WordPiece marks the others. It does not say whether the
+// model is cased, and llama.cpp takes none to be.
+static bool convert_word_pieces(Converter *converter) {
+  static const char START[] = "\u2581";
+  json_t *vocab = json_object(), *id;
+  const char *text;
+  json_object_foreach (converter->vocab, text, id) {
+    bool is_piece = token_type(converter, (size_t)json_integer_value(id)) == PIECE_NORMAL;
+    if (starts_with(text, START))
+      json_object_set(vocab, text + strlen(START), id);
+    else
+      json_object_set(vocab, is_piece ? arena_format(&converter->arena, "##%s", text) : text, id);
+  }
+  json_object_update_new(converter->root,
+                         json_pack("{s{ss so ss} s{ss} s{ss} s{ss ss}}", "model", "type", "WordPiece",
+                                   "vocab", vocab, "unk_token", "[UNK]", "normalizer", "type",
+                                   "BertNormalizer", "pre_tokenizer", "type", "BertPreTokenizer", "decoder",
+                                   "type", "WordPiece", "prefix", "##"));
+  json_object_set_new(converter->root, "post_processor",
+                      json_pack("{ss s[s O] s[s O]}", "type", "BertProcessing", "cls", "[CLS]",
+                                json_object_get(vocab, "[CLS]"), "sep", "[SEP]",
+                                json_object_get(vocab, "[SEP]")));
+  return json_object_get(converter->root, "post_processor") ||
+         fail(converter->error, "it lacks [CLS] or [SEP]");
+}
+
 static bool convert(Converter *converter) {
   const char *model = json_string_value(json_object_get(converter->metadata, KEY "model"));
   if (!model) return fail(converter->error, KEY "model is missing");
   if (!strcmp(model, "gpt2")) return convert_tokens(converter) && convert_byte_level(converter);
   if (!strcmp(model, "llama")) return convert_tokens(converter) && convert_sentencepiece(converter);
+  if (!strcmp(model, "bert")) return convert_tokens(converter) && convert_word_pieces(converter);
   if (!strcmp(model, "gemma4")) return convert_tokens(converter) && convert_gemma4(converter);
-  return fail(converter->error, KEY "model is \"%.60s\", which is not supported, only gpt2, llama and gemma4",
-              model);
+  return fail(converter->error,
+              KEY "model is \"%.60s\", which is not supported, only gpt2, llama, gemma4 and bert", model);
 }
 
 json_t *tokenizer_from_gguf(const json_t *metadata, Error *error) {

@@ -1,5 +1,5 @@
 // Normalizers: each becomes a stage that rewrites the text between added tokens.
-#include "compiler/tokenizer/tokenizer_builder.h"
+#include "compiler/tokenizer/maps.h"
 #include "runtime/embedded/core/base.h"
 
 #include "compiler/tokenizer/nfc_table.inc"
@@ -48,6 +48,10 @@ static bool add_step(TokenizerBuilder *builder, json_t *step) {
       if (!add_step(builder, json_array_get(steps, i))) return false;
   } else if (tokenizer_type_is(step, "NFC")) {
     add_nfc(builder);
+  } else if (tokenizer_type_is(step, "BertNormalizer")) {
+    tokenizer_add_bert_normalizer(builder, step, decompositions, COUNT_OF(decompositions));
+  } else if (tokenizer_type_is(step, "Precompiled")) {
+    added = tokenizer_add_precompiled(builder, step);
   } else if (tokenizer_type_is(step, "Prepend")) {
     added = tokenizer_add_prefix(builder, PHASE_NORMALIZER, json_object_get(step, "prepend"), 0);
   } else if (tokenizer_type_is(step, "Replace")) {

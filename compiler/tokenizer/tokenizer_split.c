@@ -1,4 +1,5 @@
 // Pre-tokenizers: each becomes a few stages that cut text into words.
+#include "compiler/tokenizer/maps.h"
 #include "compiler/tokenizer/pattern.h"
 #include "compiler/tokenizer/tokenizer_builder.h"
 
@@ -63,6 +64,16 @@ static bool add_digits(TokenizerBuilder *builder, json_t *digits) {
   return add_stage(builder, &digit, individual ? 0 : TEXT_JOIN_MATCH_MATCH);
 }
 
+static bool add_whitespace_split(TokenizerBuilder *builder) {
+  Pattern space = {PATTERN_CHARACTER, unicode_flagged(builder->arena, UNICODE_SPACE)};
+  return add_stage(builder, &space, TEXT_DROP_MATCH);
+}
+
+static bool add_bert_split(TokenizerBuilder *builder) {
+  Pattern punctuation = {PATTERN_CHARACTER, bert_punctuation_set(builder->arena)};
+  return add_whitespace_split(builder) && add_stage(builder, &punctuation, 0);
+}
+
 // Its spelling of bytes as characters needs no stage: the vocabulary is turned back into bytes instead.
 static bool add_byte_level(TokenizerBuilder *builder, json_t *byte_level) {
   if (json_is_true(json_object_get(byte_level, "add_prefix_space")))
@@ -111,6 +122,10 @@ static bool add_step(TokenizerBuilder *builder, json_t *step) {
     added = add_split(builder, step);
   } else if (tokenizer_type_is(step, "Digits")) {
     added = add_digits(builder, step);
+  } else if (tokenizer_type_is(step, "WhitespaceSplit")) {
+    added = add_whitespace_split(builder);
+  } else if (tokenizer_type_is(step, "BertPreTokenizer")) {
+    added = add_bert_split(builder);
   } else if (tokenizer_type_is(step, "Metaspace")) {
     added = add_metaspace(builder, step);
   } else if (tokenizer_type_is(step, "ByteLevel")) {

@@ -70,6 +70,13 @@ static const char *usual_name(Arena *arena, const TensorSource *expected, const 
   return starts_with(name, "layers.") || source_find(expected, prefixed) ? prefixed : name;
 }
 
+// The first BERT checkpoints have TensorFlow's words.
+static const char *modern_name(Arena *arena, const char *name) {
+  bool is_gain = path_ends_with(name, ".LayerNorm.gamma");
+  if (!is_gain && !path_ends_with(name, ".LayerNorm.beta")) return name;
+  return arena_format(arena, "%.*s.%s", (int)(strrchr(name, '.') - name), name, is_gain ? "weight" : "bias");
+}
+
 static bool rename_tensors(Arena *arena, TensorSource *source, const ModelConfig *model, bool tied,
                            Error *error) {
   const TensorSource *expected = expected_tensors(arena, model);
@@ -77,7 +84,7 @@ static bool rename_tensors(Arena *arena, TensorSource *source, const ModelConfig
   bool has_embedding = false;
   for (size_t i = 0; i < source->tensors.count; i++) {
     SourceTensor *tensor = &source->tensors.items[i];
-    tensor->name = usual_name(arena, expected, tensor->name);
+    tensor->name = usual_name(arena, expected, modern_name(arena, tensor->name));
     if (!strcmp(tensor->name, HEAD_TENSOR)) head = tensor;
     has_embedding |= !strcmp(tensor->name, EMBEDDING_TENSOR);
   }

@@ -108,7 +108,8 @@ static bool add_tensors(Arena *arena, Safetensors *source, const WeightFile *sha
   const char *name;
   json_t *entry;
   json_object_foreach (header, name, entry) {
-    if (!strcmp(name, "__metadata__")) continue;
+    // Older encoders saved the numbers of their positions, which are no weights.
+    if (!strcmp(name, "__metadata__") || path_ends_with(name, "embeddings.position_ids")) continue;
     StoredTensor stored = {.tensor.name = arena_format(arena, "%s", name), .shard = shard};
     stored.offset = data_start;
     if (!parse_type(entry, &stored, error) || !parse_shape(entry, &stored, error) ||

@@ -14,6 +14,7 @@
 int command_run(int argc, char **argv);
 int command_chat(int argc, char **argv);
 int command_decide(int argc, char **argv);
+int command_embed(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_render(int argc, char **argv);
 int command_score(int argc, char **argv);

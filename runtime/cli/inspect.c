@@ -53,6 +53,8 @@ static json_t *describe_metadata(const ingot_pack *pack) {
                       tokens_as_json(info->raw_prefix, info->raw_prefix_count));
   json_object_set_new(object, "has_tokenizer", json_boolean(info->has_tokenizer));
   json_object_set_new(object, "has_template", json_boolean(info->has_template));
+  set_integer(object, "embedding_size", info->embedding_size);
+  json_object_set_new(object, "reranks", json_boolean(info->reranks));
   set_integer(object, "drafter_bytes", info->drafter_bytes);
   return object;
 }

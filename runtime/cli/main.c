@@ -6,6 +6,8 @@ static const Command *const COMMANDS[] = {
     &(Command){"serve", command_serve, "PACK [OPTIONS]", "Answers OpenAI API requests over HTTP."},
     &(Command){"decide", command_decide, "PACK [OPTIONS]",
                "Answers a question about some evidence, with probabilities."},
+    &(Command){"embed", command_embed, "PACK [OPTIONS]",
+               "Turns texts into vectors, or scores them against a query."},
     &(Command){"render", command_render, "PACK [OPTIONS]",
                "Turns an OpenAI chat request on standard input into the prompt's text."},
     &(Command){"score", command_score, "PACK [OPTIONS]", "Saves the logits that follow each of some tokens."},

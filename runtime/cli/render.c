@@ -4,8 +4,12 @@
 #include "runtime/cli/input.h"
 #include "runtime/cli/json_output.h"
 #include "runtime/cli/packs.h"
+#include "runtime/embedded/core/base.h"
 
 void require_template(const ingot_pack *pack) {
+  ingot_error error;
+  if (check_generates(ingot_pack_describe(pack), &error))
+    die(EXIT_FAILURE, "%s; see `ingot embed`", error.message);
   if (!ingot_pack_describe(pack)->has_template)
     die(EXIT_FAILURE,
         "the pack has no chat template; use `ingot run --raw`, or give its recipe a chat_template");

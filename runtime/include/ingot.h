@@ -109,8 +109,10 @@ typedef struct {
   size_t raw_prefix_count;
   ingot_allocator allocator;
   bool has_tokenizer, has_template;
-  uint64_t drafter_bytes; // of a drafter's weights, which ingot_variant_info leaves out; 0 if there is none
-  uint32_t max_context;   // the longest that can be asked for; `context` is the default
+  uint64_t drafter_bytes;  // of a drafter's weights, which ingot_variant_info leaves out; 0 if there is none
+  uint32_t max_context;    // the longest that can be asked for; `context` is the default
+  uint32_t embedding_size; // numbers that it gives for each text; 0 for a model that generates text
+  bool reranks;            // it gives one, a score for a query and a text
 } ingot_pack_info;
 
 INGOT_API const ingot_pack_info *ingot_pack_describe(const ingot_pack *pack);
@@ -418,12 +420,30 @@ INGOT_API void ingot_session_cancel(ingot_session *session);
 INGOT_API ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens, size_t count,
                                            size_t rows, float *logits, ingot_error *error);
 
+// Embeddings. ingot_embed.h takes texts, and is the usual way to these.
+
+typedef struct {
+  const uint32_t *tokens; // all of them, with those that the tokenizer puts around a text
+  size_t count;
+  size_t second_segment; // where the second text of a pair starts, for a model that has segments; or 0
+} ingot_embed_input;
+
+// Starts a pass over as many of the first inputs as one holds, and says how many that is. An earlier pass is
+// given up. Without `wait`, it takes none while that is still running.
+INGOT_API ingot_status ingot_session_embed(ingot_session *session, const ingot_embed_input *inputs,
+                                           size_t count, bool wait, size_t *taken, ingot_error *error);
+
+// Gives the pass's output, [taken][embedding_size], which lasts until the next pass starts. Without `wait`,
+// it gives NULL while the GPU is busy.
+INGOT_API ingot_status ingot_session_poll_embeddings(ingot_session *session, bool wait, const float **vectors,
+                                                     ingot_error *error);
+
 // Profiling
 
 typedef struct {
   size_t size;
   const char *name;
-  const char *role;        // "prefill", "pick", "decode", "score", "verify", "peak", or a drafter's
+  const char *role;        // "prefill", "pick", "decode", "score", "verify", "peak", "embed", or a drafter's
   uint32_t rows;           // the most tokens that it takes
   uint32_t position_limit; // it runs only at positions under this; 0 is no limit
 } ingot_program_info;

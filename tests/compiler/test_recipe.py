@@ -383,6 +383,10 @@ def test_shipped_recipes(workbench, random_model, family, recipe):
     flags = ["--weights", workbench.model]
     if keys["model_type"] in ("llama", "mistral", "qwen2", "qwen3"):
         workbench.use(random_model(model_type=keys["model_type"]))
+    elif keys["model_type"] == "bert":
+        import random_embedder
+
+        workbench.use(random_embedder.write_embedder(workbench.folder / "bert", random_embedder.TINY["bert"]))
     else:
         names = {shape.wrapper_type or shape.model_type: name for name, shape in reversed(TINY.items())}
         workbench.use(family(names[keys["model_type"]]))

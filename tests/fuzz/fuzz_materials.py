@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokenizers import AddedToken, normalizers, processors
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import packs
 import replies
@@ -63,7 +63,12 @@ def small_tokenizers():
     older.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     older.pre_tokenizer = None
     digits = tokenizing.train(tokenizing.FAMILIES["prefix-space"], 60, alphabet=False, ignore_merges=True)
-    return [each.to_str() for each in (byte_level, older, digits, tokenizing.sentencepiece(60, []))]
+    word_piece = Tokenizer(models.WordPiece({"?": 0, "a": 1, "##a": 2, "the": 3}, unk_token="?"))
+    word_piece.normalizer = normalizers.BertNormalizer(lowercase=False)
+    word_piece.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    unigram = Tokenizer(models.Unigram([("?", 0), ("a", -1), ("an", -1.5), ("n", -2)], unk_id=0))
+    every = byte_level, older, digits, tokenizing.sentencepiece(60, []), word_piece, unigram
+    return [each.to_str() for each in every]
 
 
 def without_bulk(pack, path):
@@ -107,7 +112,7 @@ class Materials:
 
     @functools.cached_property
     def tokenizer_files(self):
-        paths = [self.folder / f"tokenizer-{index}.json" for index in range(4)]
+        paths = [self.folder / f"tokenizer-{index}.json" for index in range(6)]
         for path, text in zip(paths, small_tokenizers(), strict=True):
             path.write_text(text)
         return paths

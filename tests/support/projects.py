@@ -7,7 +7,10 @@ import subprocess
 from programs import ROOT, TIME_LIMIT
 
 USER_PROJECT = ROOT / "tests/embedding"
-HEADERS = {"ingot": ["ingot.h", "ingot_vulkan.h"], "ingot_chat": ["ingot_chat.h", "ingot_decide.h"]}
+HEADERS = {
+    "ingot": ["ingot.h", "ingot_vulkan.h"],
+    "ingot_chat": ["ingot_chat.h", "ingot_decide.h", "ingot_embed.h"],
+}
 
 
 def run(*command, status=0, input="", **env):

@@ -286,7 +286,7 @@ def test_long_runs(tmp_path):
     ("key", "value", "cause"),
     [
         ("model", None, "no model"),
-        ("model.type", "Unigram", "Unigram"),
+        ("model.type", "WordLevel", "WordLevel"),
         ("model.dropout", 0.1, "dropout"),
         ("model.end_of_word_suffix", "</w>", "end_of_word_suffix"),
         ("model.continuing_subword_prefix", "##", "continuing_subword_prefix"),

@@ -185,7 +185,7 @@ def test_damage_and_lack_of_memory_are_harmless(tmp_path):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("normalizer", {"type": "Precompiled"}, "normalizer Precompiled"),
+        ("normalizer", {"type": "Precompiled", "precompiled_charsmap": "AAAA"}, "charsmap is damaged"),
         ("normalizer", {"type": "Replace", "pattern": {"Regex": " +"}, "content": " "}, "must be a String"),
         ("normalizer", {"type": "Prepend", "prepend": "x" * 17}, "at most 16 bytes"),
         ("normalizer", {"type": "Sequence", "normalizers": [{"type": "NFC"}] * 16}, "at most 16"),

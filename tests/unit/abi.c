@@ -4,6 +4,7 @@
 // older app may leave unset and which `size` cannot tell from a member. Then give its line the new figures.
 #include "ingot_chat.h"
 #include "ingot_decide.h"
+#include "ingot_embed.h"
 #include "ingot_vulkan.h"
 
 #define FIXED(type, bytes) _Static_assert(sizeof(void *) != 8 || sizeof(type) == (bytes), #type " changed")
@@ -17,11 +18,12 @@ FIXED(ingot_logit_bias, 8);
 FIXED(ingot_logprob, 8);
 FIXED(ingot_message, 16);
 FIXED(ingot_labelled_row, 24);
+FIXED(ingot_embed_input, 24);
 FIXED(ingot_error, 512);
 FIXED(ingot_completion_error, 640);
 
 GROWING(ingot_pack_options, user, 32, 40);
-GROWING(ingot_pack_info, max_context, 144, 152);
+GROWING(ingot_pack_info, reranks, 152, 160);
 GROWING(ingot_variant_info, bytes_per_position, 32, 40);
 GROWING(ingot_device_info, subgroup_size, 48, 56);
 GROWING(ingot_model_options, save_pipelines, 80, 88);
@@ -46,3 +48,5 @@ GROWING(ingot_completion_options, arrival, 40, 48);
 GROWING(ingot_completion_event, source, 32, 40);
 GROWING(ingot_chat_options, overflow, 8, 16);
 GROWING(ingot_chat_info, dropped, 32, 40);
+GROWING(ingot_embed_request, truncate, 52, 56);
+GROWING(ingot_embedding_request, model, 32, 40);

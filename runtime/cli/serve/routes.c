@@ -2,6 +2,7 @@
 #include "runtime/cli/fields.h"
 #include "runtime/cli/questions.h"
 #include "runtime/cli/serve/completions.h"
+#include "runtime/cli/serve/embeddings.h"
 #include "runtime/cli/serve/metrics.h"
 #include "runtime/cli/serve/responses/responses.h"
 
@@ -67,6 +68,8 @@ static const Route ROUTES[] = {
     {"/v1/responses", .generation = &RESPONSE},
     {"/v1/completions", .generation = &TEXT_COMPLETION},
     {"/v1/decide", .work = post_decide},
+    {"/v1/embeddings", .work = post_embeddings},
+    {"/v1/rerank", .work = post_rerank},
     {"/v1/models", .answer = get_models},
     {MODEL_PATH, .answer = get_model},
     {"/health", .answer = get_health, .needs_no_key = true},

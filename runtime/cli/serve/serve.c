@@ -104,6 +104,7 @@ static void serve_site(const Server *server, const char *pack_path, const Listen
 
 static void serve_api(Server *server, const ModelFlags *flags, uint32_t slots, size_t queue_limit,
                       const Listener *listener) {
+  if (!slots && ingot_pack_describe(server->pack)->embedding_size) slots = 1; // its requests take turns
   ingot_model *model = open_model(server->pack, flags);
   ingot_error error;
   check(ingot_batch_create(model, &(ingot_batch_options){sizeof(ingot_batch_options), .sessions = slots},

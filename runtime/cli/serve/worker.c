@@ -1,6 +1,6 @@
 // The thread that has the model. It runs a job on each session of the batch, and takes turns between them.
 #include "runtime/cli/fields.h"
-#include "runtime/cli/serve/server.h"
+#include "runtime/cli/serve/embeddings.h"
 
 #include <string.h>
 
@@ -19,6 +19,11 @@ static void note_breakage(Server *server, const ingot_error *error) {
 
 // A failure's status does not tell whether the session has outlived it, but a trial does.
 static void check_device(Server *server, ingot_session *session) {
+  if (ingot_pack_describe(server->pack)->embedding_size) {
+    ingot_error cause;
+    if (try_embedding(session, &cause)) note_breakage(server, &cause);
+    return;
+  }
   ingot_request trial;
   ingot_request_init(&trial, sizeof trial, server->pack);
   trial.prompt = &(uint32_t){0};

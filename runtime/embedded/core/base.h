@@ -22,3 +22,14 @@ void ingot_release(const ingot_allocator *allocator, void *block);
 // Copies a caller's struct, which begins with its size and may be NULL, over the defaults in `own`. Members
 // that are newer than this library must be zero.
 ingot_status ingot_adopt(void *own, size_t own_size, const void *given, ingot_error *error);
+
+// For messages.
+static inline const char *pack_kind(const ingot_pack_info *info) {
+  return !info->embedding_size ? "a language model" : info->reranks ? "a reranker" : "an embedding model";
+}
+
+static inline ingot_status check_generates(const ingot_pack_info *info, ingot_error *error) {
+  if (!info->embedding_size) return INGOT_OK;
+  ingot_fail(error, INGOT_ERROR_UNSUPPORTED, "the pack is %s, so it generates no text", pack_kind(info));
+  return INGOT_ERROR_UNSUPPORTED;
+}

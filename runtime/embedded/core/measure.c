@@ -67,6 +67,7 @@ ingot_status ingot_session_profile(ingot_session *session, size_t program, uint3
   if (!session || !visit) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "an argument is NULL");
   if (session->device_failure)
     return ingot_fail(error, session->device_failure, "the session's device failed earlier");
+  TRY(check_generates(&session->pack->info, error));
   const Variant *variant = session->variant;
   uint32_t index = ingot_find_listed_program(session->model, program);
   if (index == variant->program_count)

@@ -96,6 +96,8 @@ ingot_status ingot_read_metadata(ingot_pack *pack, const char *section, size_t s
       !find_tokens(all, PACK_KEY_SUPPRESSED, vocabulary, &pack->suppressed, &pack->suppressed_count))
     return ingot_damaged(error, "its metadata names a token outside the vocabulary");
 
+  info->embedding_size = find_u32(all, PACK_KEY_EMBEDDING_SIZE);
+  info->reranks = find_u32(all, PACK_KEY_RERANKS);
   pack->marks_prompt = find_u32(all, PACK_KEY_MARKS_PROMPT);
   pack->defaults = (ingot_request){
       .max_tokens = UINT32_MAX,

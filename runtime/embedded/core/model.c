@@ -47,7 +47,8 @@ static ingot_status describe_variant(ingot_model *model, ingot_error *error) {
                                       [PACK_ROLE_DRAFTER_VERIFY] = "drafter-verify",
                                       [PACK_ROLE_DRAFT] = "draft",
                                       [PACK_ROLE_PEAK] = "peak",
-                                      [PACK_ROLE_BATCH] = NULL};
+                                      [PACK_ROLE_BATCH] = NULL,
+                                      [PACK_ROLE_EMBED] = "embed"};
   const Variant *variant = model->variant;
   model->programs =
       ingot_allocate(&model->info.pack->info.allocator, variant->program_count, sizeof *model->programs);

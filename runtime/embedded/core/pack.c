@@ -65,7 +65,8 @@ static ingot_status read_header(const ingot_pack *pack, PackHeader *header, ingo
 
 static bool is_known(uint32_t tag) {
   return tag == PACK_SECTION_METADATA || tag == PACK_SECTION_TOKENIZER || tag == PACK_SECTION_TEMPLATE ||
-         tag == PACK_SECTION_SYNTAX || tag == PACK_SECTION_VARIANT || tag == PACK_SECTION_WEIGHTS;
+         tag == PACK_SECTION_SYNTAX || tag == PACK_SECTION_VARIANT || tag == PACK_SECTION_WEIGHTS ||
+         tag == PACK_SECTION_EMBEDDER;
 }
 
 static ingot_status check_section(const PackSection *section, uint64_t file_size, ingot_error *error) {

@@ -36,6 +36,7 @@ enum {
   PACK_SECTION_VARIANT = PACK_TAG('V', 'R', 'N', 'T'),   // one for each variant, best first
   PACK_SECTION_WEIGHTS = PACK_TAG('W', 'G', 'H', 'T'),
   PACK_SECTION_DRAFTER = PACK_TAG('D', 'R', 'F', 'T'),    // the drafter's weights; may be absent
+  PACK_SECTION_EMBEDDER = PACK_TAG('E', 'M', 'B', 'D'),   // only in an embedding model or a reranker
   PACK_SECTION_IMPORTANCE = PACK_TAG('I', 'M', 'P', 'T'), // for ingotc; may be absent
 };
 
@@ -94,5 +95,7 @@ typedef enum {
 #define PACK_KEY_STOP_TOKENS "stop_token_ids"            // u32s
 #define PACK_KEY_STOP_STRINGS "stop_str"                 // texts, none of them empty
 #define PACK_KEY_RAW_PREFIX "raw_prefix_token_ids"       // u32s: go before a prompt that skips the template
+#define PACK_KEY_EMBEDDING_SIZE "embedding_size"         // u32: numbers for each text; 0 if it generates
+#define PACK_KEY_RERANKS "reranks"                       // u32: 1 if that is a score for a pair of texts
 #define PACK_KEY_VERIFY "verify"                         // text, for ingotc
 #define PACK_KEY_QUANTIZATION_RULES "quantization_rules" // text, for ingotc

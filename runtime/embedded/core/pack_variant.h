@@ -128,8 +128,18 @@ typedef enum {
   PACK_FIELD_DRAFT_BANNED = 21, // u32[rows - 1][ceil(vocabulary / 32)]
   PACK_FIELD_DRAFTS =
       22, // PackDrafts[report_slots], in REPORT's buffer: round r's are in slot r % report_slots
-  PACK_FIELD_BATCH = 23, // u32[1 + rows], in the batch buffer: a count of live rows, and each one's slot
+  PACK_FIELD_BATCH = 23,     // u32[1 + rows], in the batch buffer: a count of live rows, and each one's slot
+  PACK_FIELD_TEXT_ROWS = 32, // PackTextRow[largest rows]; only in an embedding model
 } PackFieldId;
+
+enum { PACK_MOST_TEXT_ROWS = 32768 };
+
+// An embedding model's rows are whole texts, laid end to end. Entry i is about row i, and also about text i.
+typedef struct {
+  uint16_t first, last;          // the rows of the row's own text
+  uint16_t text_first, text_end; // those of the text; both 0 if there are fewer texts
+  uint32_t segment;              // 1 in the second text of a pair
+} PackTextRow;
 
 // Set in the count of a token that the prompt has. It brings on the repetition penalty, and not the others.
 #define PACK_COUNT_IN_PROMPT 0x80000000U
@@ -226,6 +236,9 @@ typedef enum {
   // that a session has is bound as all the sessions' end to end, in slots that are rounded up to
   // PACK_SLOT_ALIGNMENT.
   PACK_ROLE_BATCH = 11,
+  // Reads the texts that TEXT_ROWS describes, with POSITION at 0, and leaves each one's output in a row of
+  // LOGITS.
+  PACK_ROLE_EMBED = 16,
 } PackRole;
 
 enum { PACK_SLOT_ALIGNMENT = 256 };

@@ -121,6 +121,12 @@ ingot_status ingot_session_check_tokens(const ingot_session *session, const uint
                                         ingot_error *error) {
   if (session->device_failure)
     return ingot_fail(error, session->device_failure, "the session's device failed earlier");
+  TRY(check_generates(&session->pack->info, error));
+  return ingot_session_check_ids(session, tokens, count, error);
+}
+
+ingot_status ingot_session_check_ids(const ingot_session *session, const uint32_t *tokens, size_t count,
+                                     ingot_error *error) {
   if (count == 0 || !tokens) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "the prompt is empty");
   if (count > session->info.context)
     return ingot_fail(error, INGOT_ERROR_CONTEXT, "the prompt has %zu tokens, but the context holds %u",
@@ -197,14 +203,19 @@ void ingot_session_zero_buffers(ingot_session *session) {
 }
 
 void ingot_session_write_input(ingot_session *session, uint32_t rows) {
+  ingot_session_write_step(session, session->cached, session->tokens + session->cached, rows);
+}
+
+void ingot_session_write_step(ingot_session *session, uint32_t position, const uint32_t *tokens,
+                              uint32_t rows) {
   if (session->needs_zeroing) ingot_session_zero_buffers(session);
   if (session->snapshot.is_due) ingot_runner_snapshot(session->runner, true);
   session->snapshot.is_due = false;
-  ingot_session_write(session, PACK_FIELD_POSITION, session->cached);
+  ingot_session_write(session, PACK_FIELD_POSITION, position);
   ingot_session_write(session, PACK_FIELD_ROWS, rows);
   ingot_session_write(session, PACK_FIELD_FAULT, PACK_ROUND_OK); // an abandoned round may have failed
-  ingot_runner_write(session->runner, &session->variant->fields[PACK_FIELD_TOKENS],
-                     session->tokens + session->cached, rows * sizeof *session->tokens);
+  ingot_runner_write(session->runner, &session->variant->fields[PACK_FIELD_TOKENS], tokens,
+                     rows * sizeof *tokens);
 }
 
 static void take_snapshot(ingot_session *session) {
@@ -239,7 +250,9 @@ ingot_status ingot_session_run(ingot_session *session, Run run, uint32_t logit_r
 
 ingot_status ingot_session_run_job(ingot_session *session, Run run, Job job, uint32_t logit_rows,
                                    ingot_error *error) {
-  size_t logits_size = (size_t)logit_rows * session->pack->info.vocabulary_size * sizeof(float);
+  const ingot_pack_info *info = &session->pack->info;
+  size_t logits_size =
+      logit_rows * sizeof(float) * (info->embedding_size ? info->embedding_size : info->vocabulary_size);
   if (!session->queued && session->variant->programs[run.program].role != PACK_ROLE_DRAFTER_VERIFY)
     session->speculation.busy_since = ingot_seconds();
   // A round's position leaves out the rounds that are ahead of it.

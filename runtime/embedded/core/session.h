@@ -110,6 +110,7 @@ struct ingot_session {
   Speculation speculation;
 
   Reply reply;
+  size_t embedded; // texts in the last pass of an embedding model
   size_t longest_token;
   atomic_bool cancelled;
 };
@@ -124,8 +125,11 @@ void ingot_session_abandon_runs(ingot_session *session);
 // Ends the reply, if there is one, and leaves its runs to finish unread.
 void ingot_session_end_reply(ingot_session *session);
 
+// The first also checks that the session can generate.
 ingot_status ingot_session_check_tokens(const ingot_session *session, const uint32_t *tokens, size_t count,
                                         ingot_error *error);
+ingot_status ingot_session_check_ids(const ingot_session *session, const uint32_t *tokens, size_t count,
+                                     ingot_error *error);
 
 // Goes back to `position`. If a ring no longer holds what the next token would need there, it goes as near as
 // the snapshot allows, or else to the start.
@@ -145,6 +149,8 @@ void ingot_session_zero_buffers(ingot_session *session);
 
 // Makes the `rows` tokens that follow the cached ones the next program's input. It comes before other writes.
 void ingot_session_write_input(ingot_session *session, uint32_t rows);
+void ingot_session_write_step(ingot_session *session, uint32_t position, const uint32_t *tokens,
+                              uint32_t rows);
 
 // Sends what the reply's next round needs. Its input is the `rows` tokens after the cached ones; with 0, it
 // is what the last program left, where that can be relied on.

@@ -98,7 +98,9 @@ static uint64_t least_field_size(const Variant *variant, uint32_t id, uint64_t v
   case PACK_FIELD_COUNTS:
   case PACK_FIELD_BIAS: return 4 * vocabulary;
   case PACK_FIELD_BANNED: return 4 * ((vocabulary + 31) / 32);
+  case PACK_FIELD_TEXT_ROWS: return sizeof(PackTextRow) * most_rows(variant, PACK_ROLE_EMBED);
   case PACK_FIELD_LOGITS:
+    if (variant->embedding_size) return 4 * most_rows(variant, PACK_ROLE_EMBED) * variant->embedding_size;
     return 4 * vocabulary * larger(most_rows(variant, PACK_ROLE_SCORE), variant->verify_rows);
   case PACK_FIELD_REPORT: return (sizeof(PackRound) + 4 * rows) * variant->report_slots;
   case PACK_FIELD_DRAFT_BANNED: return 4 * ((vocabulary + 31) / 32) * (rows - 1);
@@ -111,7 +113,9 @@ static bool check_fields(Variant *variant, const PackField *fields, uint32_t cou
   for (uint32_t i = 0; i < count; i++)
     if (fields[i].id < FIELD_COUNT) variant->fields[fields[i].id] = fields[i];
   uint32_t last = variant->verify_rows ? PACK_FIELD_DRAFT_BANNED : PACK_FIELD_REPORT;
-  for (uint32_t id = 1; id <= (variant->has_drafter ? PACK_FIELD_DRAFTS : last); id++) {
+  if (variant->has_drafter) last = PACK_FIELD_DRAFTS;
+  for (uint32_t id = 1; id < FIELD_COUNT; id++) {
+    if (id > last && !(id == PACK_FIELD_TEXT_ROWS && variant->embedding_size)) continue;
     const PackField *field = &variant->fields[id];
     if (field->buffer >= variant->buffer_count || field->offset % 4 || field->size % 4) return false;
     const PackBuffer *buffer = &variant->buffers[field->buffer];
@@ -181,8 +185,10 @@ static bool check_program(const Variant *variant, const PackProgram *program, ui
 static bool check_programs(Variant *variant, PackProgram *programs, uint32_t count, uint32_t context) {
   uint32_t roles = 0, last_role = variant->has_drafter ? PACK_ROLE_DRAFT : PACK_ROLE_VERIFY;
   for (uint32_t i = 0; i < count; i++) {
-    if (programs[i].role == 0 || (programs[i].role > last_role && programs[i].role != PACK_ROLE_PEAK &&
-                                  programs[i].role != PACK_ROLE_BATCH))
+    uint32_t role = programs[i].role;
+    if (variant->embedding_size
+            ? role != PACK_ROLE_SELF_TEST && role != PACK_ROLE_EMBED
+            : role == 0 || (role > last_role && role != PACK_ROLE_PEAK && role != PACK_ROLE_BATCH))
       continue;
     if (!check_program(variant, &programs[i], context)) return false;
     if (programs[i].role == PACK_ROLE_VERIFY || programs[i].role == PACK_ROLE_DRAFTER_VERIFY)
@@ -192,6 +198,7 @@ static bool check_programs(Variant *variant, PackProgram *programs, uint32_t cou
     roles |= 1U << programs[i].role;
     programs[variant->program_count++] = programs[i];
   }
+  if (variant->embedding_size) return roles & 1U << PACK_ROLE_EMBED;
   uint32_t needed = 1U << PACK_ROLE_PREFILL | 1U << PACK_ROLE_PICK | 1U << PACK_ROLE_DECODE;
   if (variant->has_drafter)
     needed |= 1U << PACK_ROLE_DRAFTER_PREFILL | 1U << PACK_ROLE_DRAFTER_VERIFY | 1U << PACK_ROLE_DRAFT;
@@ -211,6 +218,7 @@ static const char *check_tables(Variant *variant, const ingot_pack *pack, const 
   variant->info.name = variant->bytes + header->name;
   variant->report_slots = header->report_slots;
   variant->api = header->api;
+  variant->embedding_size = pack->info.embedding_size;
   variant->understood = header->api == PACK_API_VULKAN || header->api == PACK_API_WEBGPU;
   if (!check_requirements(variant)) return "requirements";
   if (!variant->understood) return NULL;

@@ -4,7 +4,7 @@
 #include "runtime/embedded/core/pack_variant.h"
 #include "runtime/embedded/core/support.h"
 
-enum { FIELD_COUNT = PACK_FIELD_BATCH + 1, BINDING_LIMIT = 32 };
+enum { FIELD_COUNT = PACK_FIELD_TEXT_ROWS + 1, BINDING_LIMIT = 32 };
 
 typedef struct Variant {
   ingot_variant_info info;
@@ -12,9 +12,10 @@ typedef struct Variant {
   bool understood;
   uint32_t api; // PackApi
   uint32_t report_slots;
-  uint32_t most_bindings; // of any kernel
-  uint32_t verify_rows;   // the most of a program that checks drafts; 0 if there is none
-  uint32_t batch_rows;    // likewise, of a batch program
+  uint32_t most_bindings;  // of any kernel
+  uint32_t verify_rows;    // the most of a program that checks drafts; 0 if there is none
+  uint32_t batch_rows;     // likewise, of a batch program
+  uint32_t embedding_size; // the pack's
   PackField fields[FIELD_COUNT];
 
   const char *bytes;

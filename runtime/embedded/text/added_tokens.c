@@ -1,7 +1,7 @@
 // The stage that picks out added tokens: leftmost first, and then longest.
 #include "runtime/embedded/text/encoder.h"
 
-static const TextTrieNode *find_child(const TextTrieNode *nodes, const TextTrieNode *parent, uint8_t byte) {
+const TextTrieNode *text_trie_child(const TextTrieNode *nodes, const TextTrieNode *parent, uint8_t byte) {
   if (!parent->child_count) return NULL;
   const TextTrieNode *child = nodes + parent->first_child;
   for (unsigned count = parent->child_count; count > 1; count -= count / 2)
@@ -15,7 +15,7 @@ static const TextTrieNode *find_longest(const TextTokenizer *tokenizer, const Te
   const TextTrieNode *longest = NULL;
   const TextTrieNode *node = added->nodes;
   while (node && at < piece->size) {
-    node = find_child(added->nodes, node, piece->bytes[at++]);
+    node = text_trie_child(added->nodes, node, piece->bytes[at++]);
     if (node && node->id != TEXT_NO_TOKEN && (at <= limit || text_is_word(tokenizer, node->id))) {
       longest = node;
       *end = at;

@@ -55,6 +55,9 @@ bool text_feed(TextEncoder *encoder, const TextStage *stage, const TextPiece *pi
   case TEXT_STAGE_COMPOSE: return text_run_compose(encoder, stage, &part);
   case TEXT_STAGE_BYTE_PAIRS:
   case TEXT_STAGE_CHARACTER_PAIRS: return text_run_pairs(encoder, stage, &part);
+  case TEXT_STAGE_MAP: return text_run_map(encoder, stage, &part);
+  case TEXT_STAGE_WORD_PIECES: return text_run_word_pieces(encoder, stage, &part);
+  case TEXT_STAGE_UNIGRAM: return text_run_unigram(encoder, stage, &part);
   }
   return false;
 }

@@ -69,9 +69,15 @@ unsigned text_class_of(const TextClassMap *map, uint32_t code);
 unsigned text_class_after(const TextClassMap *map, const TextPiece *piece, size_t *at);
 unsigned text_class_before(const TextClassMap *map, const TextPiece *piece, size_t *at);
 
+// NULL if there is none.
+const TextTrieNode *text_trie_child(const TextTrieNode *nodes, const TextTrieNode *parent, uint8_t byte);
+
 bool text_run_added_tokens(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
 bool text_run_split(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
 bool text_run_prefix(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
 bool text_run_replace(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
 bool text_run_compose(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
 bool text_run_pairs(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
+bool text_run_map(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
+bool text_run_word_pieces(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);
+bool text_run_unigram(TextEncoder *encoder, const TextStage *stage, const TextPiece *piece);

@@ -24,12 +24,15 @@ typedef enum {
   TEXT_STAGE_REPLACE = 6,
   TEXT_STAGE_COMPOSE = 7,
   TEXT_STAGE_CHARACTER_PAIRS = 8,
+  TEXT_STAGE_MAP = 9,
+  TEXT_STAGE_WORD_PIECES = 10,
+  TEXT_STAGE_UNIGRAM = 11,
 } TextStageType;
 
 // A class map sorts characters into classes. Each entry starts a run: first code point << 8 | class.
 enum { TEXT_CLASS_BITS = 8, TEXT_CLASS_MASK = 0xff };
 
-// A node of the trie of added tokens. Its children lie side by side, in the order of their bytes.
+// A node of a trie. Its children lie side by side, in the order of their bytes.
 typedef struct {
   uint32_t id; // of the token that ends here, or TEXT_NO_TOKEN
   uint32_t first_child;
@@ -82,3 +85,15 @@ typedef struct {
 typedef struct {
   uint32_t second, first, result;
 } TextComposition;
+
+// The classes of a map stage.
+enum {
+  TEXT_MAP_OTHER,
+  TEXT_MAP_CONTROL,  // takes no marks
+  TEXT_MAP_MARK,     // joins the character before it in a cluster
+  TEXT_MAP_ISOLATED, // gets a space on each side
+  TEXT_MAP_DROPPED,
+  TEXT_MAP_CLASS_COUNT
+};
+
+enum { TEXT_MAX_CLUSTER = 5 }; // bytes of a cluster that is looked up whole

@@ -48,15 +48,42 @@ static void read_class_map(Reader *reader, TextClassMap *map, uint32_t class_cou
   for (uint32_t i = 0; i < map->count; i++) require(reader, (map->runs[i] & TEXT_CLASS_MASK) < class_count);
 }
 
+// Returns the number of nodes.
+static uint32_t read_trie(Reader *reader, uint32_t id_limit, const TextTrieNode **nodes) {
+  uint32_t count;
+  *nodes = read_array(reader, sizeof **nodes, &count);
+  require(reader, count > 0);
+  for (const TextTrieNode *node = *nodes; node < *nodes + count; node++) {
+    require(reader, node->id == TEXT_NO_TOKEN || node->id < id_limit);
+    require(reader, (uint64_t)node->first_child + node->child_count <= count);
+  }
+  return count;
+}
+
 static void read_added_tokens(Reader *reader, const TextTokenizer *tokenizer, TextAddedTokens *added) {
   read_class_map(reader, &added->classes, TEXT_ADDED_CLASS_COUNT);
-  uint32_t count;
-  added->nodes = read_array(reader, sizeof *added->nodes, &count);
-  require(reader, count > 0);
-  for (uint32_t i = 0; i < count; i++) {
-    const TextTrieNode *node = &added->nodes[i];
-    require(reader, node->id == TEXT_NO_TOKEN || node->id < tokenizer->token_count);
-    require(reader, (uint64_t)node->first_child + node->child_count <= count);
+  read_trie(reader, tokenizer->token_count, &added->nodes);
+}
+
+static void read_map(Reader *reader, TextMap *map) {
+  read_class_map(reader, &map->classes, TEXT_MAP_CLASS_COUNT);
+  uint32_t size;
+  map->forms = read_array(reader, 1, &size);
+  require(reader, !size || !map->forms[size - 1]);
+  read_trie(reader, size, &map->nodes);
+}
+
+static void read_pieces(Reader *reader, const TextTokenizer *tokenizer, bool has_scores, TextPieces *pieces) {
+  uint32_t count = read_trie(reader, tokenizer->token_count, &pieces->nodes);
+  pieces->unknown_id = read_word(reader);
+  require(reader, pieces->unknown_id < tokenizer->token_count);
+  if (has_scores) {
+    pieces->scores = read_array(reader, sizeof *pieces->scores, &count);
+    require(reader, count > tokenizer->token_count);
+  } else {
+    pieces->inner_root = read_word(reader);
+    pieces->longest_word = read_word(reader);
+    require(reader, pieces->inner_root < count);
   }
 }
 
@@ -155,13 +182,17 @@ ingot_status text_open(TextTokenizer *tokenizer, const void *section, size_t siz
     case TEXT_STAGE_REPLACE: read_replace(&body, &stage->replace); break;
     case TEXT_STAGE_COMPOSE: read_compose(&body, &stage->compose); break;
     case TEXT_STAGE_CHARACTER_PAIRS: read_character_pairs(&body, &opened, &stage->pairs); break;
+    case TEXT_STAGE_MAP: read_map(&body, &stage->map); break;
+    case TEXT_STAGE_WORD_PIECES:
+    case TEXT_STAGE_UNIGRAM: read_pieces(&body, &opened, type == TEXT_STAGE_UNIGRAM, &stage->pieces); break;
     default:
       if (!body.sound) break;
       return ingot_fail(error, INGOT_ERROR_UNSUPPORTED,
                         "the tokenizer has a stage of type %u, which needs a newer runtime", type);
     }
     // Every stage but the last hands its pieces to the next.
-    bool makes_ids = type == TEXT_STAGE_BYTE_PAIRS || type == TEXT_STAGE_CHARACTER_PAIRS;
+    bool makes_ids = type == TEXT_STAGE_BYTE_PAIRS || type == TEXT_STAGE_CHARACTER_PAIRS ||
+                     type == TEXT_STAGE_WORD_PIECES || type == TEXT_STAGE_UNIGRAM;
     if (!require(&body, makes_ids == (i == stage_count - 1)))
       return ingot_fail(error, INGOT_ERROR_PACK, "the tokenizer's stage %u is damaged", i);
     stage->type = (TextStageType)type;

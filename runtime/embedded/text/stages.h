@@ -56,6 +56,21 @@ typedef struct {
 } TextCompose;
 
 typedef struct {
+  TextClassMap classes;
+  const TextTrieNode *nodes; // their ids are offsets in `forms`
+  const char *forms;         // each ends in a NUL
+} TextMap;
+
+// WordPiece's vocabulary, or Unigram's.
+typedef struct {
+  const TextTrieNode *nodes;
+  uint32_t unknown_id;
+  uint32_t inner_root;   // WordPiece: the node under which the pieces inside a word are
+  uint32_t longest_word; // WordPiece: in characters
+  const float *scores;   // Unigram: by id, and then that of an unknown character
+} TextPieces;
+
+typedef struct {
   TextStageType type;
   union {
     TextAddedTokens added;
@@ -64,5 +79,7 @@ typedef struct {
     TextPrefix prefix;
     TextReplace replace;
     TextCompose compose;
+    TextMap map;
+    TextPieces pieces;
   };
 } TextStage;

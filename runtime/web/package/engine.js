@@ -1,5 +1,6 @@
 // A loaded model. Its requests take turns on one session.
 import { Completion } from "./completion.js";
+import { Embedding } from "./embedding.js";
 import { IngotError, checkOptions, unlessAborted } from "./errors.js";
 import { load } from "./load.js";
 /** @import { EngineOptions, RequestOptions } from "./ingot.js" */
@@ -42,7 +43,7 @@ async function openStream(run, cancel) {
 class Engine {
   /** @type {Loaded | undefined} */
   #loaded;
-  /** @type {Set<Completion>} running or waiting */
+  /** @type {Set<Completion | Embedding>} running or waiting */
   #completions = new Set();
   /** @type {Promise<unknown>} settles when the last of them has ended */
   #idle = Promise.resolve();
@@ -53,15 +54,27 @@ class Engine {
     this.info = loaded.info;
     this.chat = { completions: { create: this.#complete.bind(this, false) } };
     this.completions = { create: this.#complete.bind(this, true) };
+    this.embeddings = { create: this.#embed.bind(this, false) };
+    this.rerank = this.#embed.bind(this, true);
   }
 
   /** @param {boolean} isRaw @param {object} request @param {RequestOptions} [options] */
   async #complete(isRaw, request, options = {}) {
     checkOptions(options, ["signal", "onLogits"]);
-    const { signal = new AbortController().signal } = options;
+    return this.#enqueue((loaded) => new Completion(loaded, isRaw, request, options), options);
+  }
+
+  /** @param {boolean} reranks @param {object} request @param {RequestOptions} [options] */
+  async #embed(reranks, request, options = {}) {
+    checkOptions(options, ["signal"]);
+    return this.#enqueue((loaded) => new Embedding(loaded, reranks, request), options);
+  }
+
+  /** @param {(loaded: Loaded) => Completion | Embedding} create @param {RequestOptions} options */
+  #enqueue(create, { signal = new AbortController().signal }) {
     signal.throwIfAborted();
     if (!this.#loaded) throw new IngotError("unloaded", "the engine has been unloaded");
-    const completion = new Completion(this.#loaded, isRaw, request, options);
+    const completion = create(this.#loaded);
     const cancel = () => completion.cancel();
 
     const run = (/** @type {(chunk: object) => void} */ emit) => {

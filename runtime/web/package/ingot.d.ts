@@ -67,6 +67,12 @@ export interface Engine {
   readonly chat: { readonly completions: Endpoint<ChatRequest, ChatCompletion, ChatCompletionChunk> };
   /** Continues a text, with no chat template. */
   readonly completions: Endpoint<TextRequest, TextCompletion, TextCompletionChunk>;
+  /** For an embedding model. */
+  readonly embeddings: {
+    create(request: EmbeddingRequest, options?: Pick<RequestOptions, "signal">): Promise<Embeddings>;
+  };
+  /** For a reranker. */
+  rerank(request: RerankRequest, options?: Pick<RequestOptions, "signal">): Promise<Ranking>;
   /** Ends the requests that are running or waiting, with the finish reason "abort". */
   interrupt(): void;
   /** WebLLM's name for `interrupt`. */
@@ -316,3 +322,38 @@ interface TextChoice {
 
 export type TextCompletion = Whole<TextChoice>;
 export type TextCompletionChunk = Chunk<TextChoice>;
+
+export interface EmbeddingRequest {
+  input: string | string[] | number[] | number[][];
+  model?: string;
+  encoding_format?: "float";
+  dimensions?: number;
+  /** One of the pack's prompts, such as "query". */
+  prompt_name?: string;
+  /** Cuts a text that is too long, which is otherwise refused. */
+  truncate?: boolean;
+}
+
+export interface RerankRequest {
+  query: string;
+  documents: (string | { text: string })[];
+  model?: string;
+  top_n?: number;
+  return_documents?: boolean;
+  truncate?: boolean;
+}
+
+interface List {
+  object: "list";
+  model: string;
+  usage: { prompt_tokens: number; total_tokens: number };
+}
+
+export interface Embeddings extends List {
+  data: { object: "embedding"; index: number; embedding: number[] }[];
+}
+
+export interface Ranking extends List {
+  /** The best first. */
+  results: { index: number; relevance_score: number; document?: { text: string } }[];
+}

@@ -82,4 +82,7 @@ export interface Exports {
   ): { completion: number };
   poll_completion(completion: number, isCancelled: boolean): CompletionEvent;
   free_completion(completion: number): void;
+  create_embedding(json: number, size: number, reranks: boolean): { embedding: number };
+  poll_embedding(embedding: number): { json?: string };
+  free_embedding(embedding: number): void;
 }

@@ -32,6 +32,7 @@ ingot_status reply_open(const ingot_pack *pack, const ingot_chat_request *reques
     ingot_fail(error, INGOT_ERROR_ARGUMENT, "an argument is NULL");
     return INGOT_ERROR_ARGUMENT;
   }
+  TRY(check_generates(ingot_pack_describe(pack), error));
   ingot_chat_request own;
   ingot_reply_options own_options = {0};
   TRY(chat_request_adopt(&own, request, error));

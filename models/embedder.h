@@ -1,0 +1,23 @@
+// What makes a model's last rows into one vector for a text, or into a score for a pair of texts.
+#pragma once
+
+#include "compiler/document/document.h"
+#include "compiler/graph/graph.h"
+
+// One of sentence-transformers' Dense modules. Its tensors are "dense.<number>.linear.*".
+typedef struct {
+  const char *folder;
+  uint32_t width;
+  bool has_bias, has_tanh;
+} Dense;
+
+typedef struct Embedder {
+  bool reranks;     // with the classifier in its own weights
+  bool has_sigmoid; // on that score
+  Pooling pooling;
+  LIST(Dense) dense;
+  bool normalizes;
+  uint32_t longest;           // text, in tokens; 0 if nothing states it
+  json_t *prompts;            // texts by name, one of which may go before each text
+  const char *default_prompt; // such a name, or NULL
+} Embedder;
