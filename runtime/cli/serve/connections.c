@@ -2,15 +2,16 @@
 
 #include "runtime/cli/serve/server.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <time.h>
 
-// Closing begins at HEADROOM below the limit. At BRAKING below it, each newcomer is held for a pause, while
-// the rest wait in the socket's backlog. Those pauses outlast the grace, so the limit itself is not reached.
+// Closing begins at HEADROOM below the limit. At BRAKING below it, each newcomer is held one pause longer
+// than the last, while the rest wait in the socket's backlog. Together the pauses far outlast the grace.
 enum { HEADROOM = 64, BRAKING = 48, PAUSE_NANOSECONDS = 10 * 1000 * 1000 };
-static const double GRACE_SECONDS = 0.25; // for a new connection to send its request
+static const double GRACE_SECONDS = 1; // for a new connection to send its request
 
 typedef struct Connection {
   TAILQ_ENTRY(Connection) link;
@@ -40,6 +41,10 @@ static void close_idle_connections(unsigned most) {
     Connection *oldest = TAILQ_FIRST(&idle);
     if (!oldest || seconds_now() - oldest->since < GRACE_SECONDS) return;
     leave_state(oldest);
+    if (poll(&(struct pollfd){oldest->socket, POLLIN}, 1, 0) > 0) { // it is its thread that is late
+      become_idle(oldest);
+      continue;
+    }
     oldest->state = CLOSING;
     closing_count++;
     shutdown(oldest->socket, SHUT_RDWR);
@@ -53,9 +58,9 @@ static Connection *add_connection(int socket, unsigned limit) {
   open_count++;
   become_idle(connection);
   close_idle_connections(limit - HEADROOM);
-  bool is_crowded = open_count > limit - BRAKING;
+  long pauses = (long)open_count - (limit - BRAKING);
   pthread_mutex_unlock(&lock);
-  if (is_crowded) nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+  if (pauses > 0) nanosleep(&(struct timespec){.tv_nsec = pauses * PAUSE_NANOSECONDS}, NULL);
   return connection;
 }
 
