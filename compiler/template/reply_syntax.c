@@ -1,5 +1,6 @@
 #include "compiler/template/reply_syntax.h"
 
+#include "compiler/template/stops.h"
 #include "runtime/embedded/chat/reply/syntax.h"
 
 #include <stdlib.h>
@@ -43,6 +44,7 @@ static bool check_groups(Field field, json_t *syntax, Error *error) {
                                           {"argument_open", "argument_middle", "argument_close"},
                                           {"verbatim_open", "verbatim_close"}};
   for (size_t i = 0; i < COUNT_OF(GROUPS); i++) {
+    if (!strcmp(GROUPS[i][0], "call_open") && is_visible(syntax, "string_quote")) continue; // no middle
     const char *present = NULL, *absent = NULL;
     for (const char *const *key = GROUPS[i]; *key; key++)
       *(is_visible(syntax, *key) ? &present : &absent) = *key;
@@ -72,8 +74,10 @@ bool reply_syntax_compile(Recipe *recipe, TextAssets *assets, Error *error) {
   if (field_is_word(field, "none")) return true;
   if (!assets->template_section.count)
     return !field_is_set(field) || field_fail(field, error, "needs a chat template");
-  json_t *syntax =
-      job_keep(recipe->job, reply_syntax_derive(arena, &assets->template_section, &assets->tokenizer));
+  ChatTemplate stops = {0};
+  json_t *syntax = job_keep(
+      recipe->job, reply_syntax_derive(arena, &assets->template_section, &assets->tokenizer, &stops));
+  stops_add_from_template(arena, assets, &stops);
   if (!apply_recipe(field, syntax, error)) return false;
   char *text = json_object_size(syntax) ? json_dumps(syntax, JSON_SORT_KEYS) : NULL;
   if (text) bytes_append(arena, &assets->syntax_section, text, strlen(text));

@@ -3,9 +3,12 @@
 #pragma once
 
 #include "compiler/template/assets.h"
+#include "compiler/template/template.h"
 
 // Sets `assets->syntax_section` from the compiled template and the recipe's reply_syntax.
 bool reply_syntax_compile(Recipe *recipe, TextAssets *assets, Error *error);
 
-// A new object with what could be derived, which may be nothing.
-json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer);
+// A new object with what could be derived, which may be nothing. `stops` gains a token that ends a turn of
+// calls.
+json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer,
+                            ChatTemplate *stops);

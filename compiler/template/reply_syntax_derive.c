@@ -106,6 +106,10 @@ static void assume_reasoning(const Probe *probe) {
     set(probe, "reasoning_open", "[THINK]");
     set(probe, "reasoning_close", "[/THINK]");
   }
+  if (has_token(probe, "<|channel>") && has_token(probe, "<channel|>")) { // Gemma 4
+    set(probe, "reasoning_open", "<|channel>thought\n");
+    set(probe, "reasoning_close", "\n<channel|>");
+  }
   if (!strstr(render_prompt(probe), "<think>") &&
       !(has_token(probe, "<think>") && has_token(probe, "</think>")))
     return;
@@ -242,6 +246,26 @@ static bool derive_calls(const Probe *probe) {
   return true;
 }
 
+// Gemma's two calls are: open NAME {KEY: quote VALUE quote } close, twice, and a token that awaits the
+// results.
+static bool derive_quoted_calls(const Probe *probe, ChatTemplate *stops) {
+  const char *plain = render_reply(probe, WITH_TOOLS, "\"content\": \"" CONTENT "\"");
+  const char *rest =
+      without_prefix(render_reply(probe, WITH_TOOLS, CALLS(CALL(ARGUMENT) ", " CALL(ARGUMENT))),
+                     take_until(probe, &plain, CONTENT));
+  const char *open = take_until(probe, &rest, NAME "{" KEY ":"), *quote = take_until(probe, &rest, VALUE);
+  const char *between = without_prefix(without_prefix(take_until(probe, &rest, NAME), quote), "}");
+  const char *close = without_suffix(probe, between, open);
+  take_until(probe, &rest, VALUE);
+  const char *stop = without_prefix(without_prefix(without_prefix(rest, quote), "}"), close);
+  if (!stop || !is_visible(open) || !has_token(probe, quote)) return false;
+  set_calls(probe, open, NULL, close);
+  set(probe, "call_separator", "");
+  set(probe, "string_quote", quote);
+  if (has_token(probe, stop)) template_add_stop(probe->arena, stops, probe->tokenizer, stop);
+  return true;
+}
+
 // Some templates offer tools and never write calls back. The tag that they or the tokenizer name gives the
 // form.
 static void assume_calls(const Probe *probe) {
@@ -280,11 +304,12 @@ static bool assume_harmony(const Probe *probe) {
   return true;
 }
 
-json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer) {
+json_t *reply_syntax_derive(Arena *arena, const Bytes *template_section, const Tokenizer *tokenizer,
+                            ChatTemplate *stops) {
   Probe probe = {arena, template_section, tokenizer, json_object()};
   if (assume_harmony(&probe)) return probe.syntax;
   if (!derive_reasoning(&probe)) assume_reasoning(&probe);
   derive_content_open(&probe);
-  if (!derive_calls(&probe)) assume_calls(&probe);
+  if (!derive_calls(&probe) && !derive_quoted_calls(&probe, stops)) assume_calls(&probe);
   return probe.syntax;
 }

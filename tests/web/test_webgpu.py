@@ -22,8 +22,9 @@ from families import compile_family
 from formats import OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
 from random_checkpoint import PRESETS
 from random_drafter import write_drafter
+from random_family import TINY, write_family
 from reference import Reference, relative_l2
-from variants import module_of, name_of, read_variants, write_target
+from variants import kernel_names, module_of, name_of, read_variants, write_target
 
 VARIANTS = ["webgpu-subgroup32-int8", "webgpu-subgroup32", "webgpu-portable"]
 POSITION, ROWS, TOKENS = 1, 2, 6
@@ -240,6 +241,21 @@ def test_experts_and_sinks_in_chromium(browser, ingotc, family, tmp_path):
         tokens, rows, _ = tab.run(TWO_TURNS, url=f"{host.url}/{pack.name}", **given)
     expected = Reference(family("gpt_oss")).logits(tokens, last=STEPS)
     assert relative_l2(np.reshape(rows, expected.shape), expected).max() <= BOUND
+
+
+@pytest.mark.heavy
+@pytest.mark.exhaustive
+def test_gemma4_with_its_table_in_shards_on_dawn(ingotc, tmp_path):
+    keys = {
+        "vocab_size": VOCABULARY,
+        "vocab_size_per_layer_input": VOCABULARY,
+        "hidden_size_per_layer_input": 512,
+    }
+    model, variant = write_family(tmp_path / "model", TINY["gemma4"].with_keys(**keys)), "webgpu-portable"
+    pack = compile_family(ingotc, model, tmp_path, variant, {"binding_mib": 1}, prefill_chunk_size=8)
+    assert kernel_names(read_variants(pack)[variant], "decode").count("embed_layers") > 2
+    run = partial(run_on_dawn, lanes=8, url=pack.as_uri())
+    assert worst_error(run, pack, variant, Reference(model), [random_prompt(30, VOCABULARY)]) <= BOUND
 
 
 @pytest.mark.heavy

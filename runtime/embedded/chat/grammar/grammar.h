@@ -47,6 +47,12 @@ Part grammar_space(Grammar *grammar, Part next);
 // masks cannot enforce rules nothing out, so validate the result.
 Part grammar_json(Grammar *grammar, const struct Value *schema, const struct Value *root, Part next);
 
+// The same, but unless `quote` is NULL, keys are bare, and strings stand between two of it with no escapes.
+Part grammar_quoted_json(Grammar *grammar, const struct Value *schema, const struct Value *root,
+                         const char *quote, Part next);
+
+#define NOT_IN_BARE_KEYS ":,{}[]<\""
+
 // A string under the schema, without quotes or escapes. PART_NEVER if there is none, or that is too costly.
 Part grammar_bare_string(Grammar *grammar, const struct Value *schema, const struct Value *root, Part next);
 

@@ -53,14 +53,23 @@ static Part fork_part(SchemaReader *reader, const Schema *schema, Value branches
   return part;
 }
 
+static Part choice_part(SchemaReader *reader, Value values, Part next) {
+  Part part = PART_NEVER;
+  for (uint32_t i = 0; i < values.count && !reader->vm->status; i++)
+    part = grammar_either(reader->grammar, part, spelt_constant(reader, values.items[i], next));
+  return part;
+}
+
 static Part value_part(SchemaReader *reader, Schema *schema, Part next) {
   Grammar *grammar = reader->grammar;
   Value values = schema_values(reader, schema);
-  if (is_array(values)) return listed_part(reader, values, TYPE_ANY, next);
+  if (is_array(values)) return choice_part(reader, values, next);
   const Value *branches = schema_take_fork(schema);
   if (branches) return fork_part(reader, schema, *branches, next);
 
-  Part end = part_open_end(grammar), part = scalar_part(reader, schema, TYPE_STRING, end);
+  Part end = part_open_end(grammar);
+  Part part = reader->quote ? quoted_string_part(reader, schema, next)
+                            : scalar_part(reader, schema, TYPE_STRING, end);
   part = grammar_either(grammar, part, scalar_part(reader, schema, TYPE_NUMBER, end));
   grammar_define(grammar, end, next);
   uint32_t types = schema_types(reader, schema);
@@ -74,7 +83,12 @@ static Part value_part(SchemaReader *reader, Schema *schema, Part next) {
 }
 
 Part grammar_json(Grammar *grammar, const Value *schema, const Value *root, Part next) {
-  SchemaReader reader = {grammar, &grammar->vm, {&grammar->vm, &grammar->error, root}};
+  return grammar_quoted_json(grammar, schema, root, NULL, next);
+}
+
+Part grammar_quoted_json(Grammar *grammar, const Value *schema, const Value *root, const char *quote,
+                         Part next) {
+  SchemaReader reader = {grammar, &grammar->vm, {&grammar->vm, &grammar->error, root}, .quote = quote};
   document_check(&reader.document, schema);
   Schema unfolded = {0};
   schema_add(&reader, &unfolded, schema);

@@ -10,7 +10,7 @@ static Part subset_part(SchemaReader *reader, Value values, uint32_t least, uint
   Part *after = vm_allocate(reader->vm, 1U << values.count, sizeof *after);
   for (uint32_t i = 0; i < values.count; i++) {
     rules[i] = rule_declare(grammar);
-    grammar_define(grammar, rules[i], constant_part(reader, values.items[i], rule_end(rules[i])));
+    grammar_define(grammar, rules[i], spelt_constant(reader, values.items[i], rule_end(rules[i])));
   }
   for (uint32_t subset = 1U << values.count; after && subset--;) {
     uint32_t count = (uint32_t)__builtin_popcount(subset);

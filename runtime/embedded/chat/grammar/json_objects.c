@@ -22,7 +22,7 @@ static Part declared_entry(const Object *object, const Value *name, Part next) {
   if (!schema_allows(object->reader, &object->names, name, NULL)) return PART_NEVER;
   Schema property;
   schema_of_property(object->reader, object->schema, *name, &property);
-  return constant_part(object->reader, *name, after_key(object->reader, &property, next));
+  return spelt_key(object->reader, *name, after_key(object->reader, &property, next));
 }
 
 // A key that is not declared. If some are ruled out, each has one spelling, so none can pass for another.
@@ -64,6 +64,7 @@ static Part other_entry(const Object *object, const Value *pattern, Part next) {
       key = part_narrow(grammar, key, pattern_part(grammar, patterns->items[p], "\"", end), true,
                         MAX_KEY_PAIRS, end);
   }
+  if (reader->quote) return bare_keys_part(reader, key, end, after_key(reader, &property, next));
   grammar_define(grammar, end, after_key(reader, &property, next));
   return key;
 }

@@ -10,7 +10,8 @@ typedef struct {
   Grammar *grammar;
   Vm *vm;
   Document document;
-  Table rules; // by the conjuncts of a Schema
+  Table rules;       // by the conjuncts of a Schema
+  const char *quote; // as for grammar_quoted_json
 } SchemaReader;
 
 typedef struct {
@@ -79,3 +80,11 @@ Part scalar_part(SchemaReader *reader, const Schema *schema, uint32_t type, Part
 
 // Likewise the strings that a schema allows, through all of its forks.
 Part strings_part(SchemaReader *reader, const Schema *schema, Part end);
+
+// As constant_part, but with the reader's `quote`, if it has one.
+Part spelt_constant(SchemaReader *reader, Value value, Part next);
+Part spelt_key(SchemaReader *reader, Value name, Part next);
+
+// For a reader with a `quote`. `keys` are JSON strings that lead to `end`.
+Part quoted_string_part(SchemaReader *reader, const Schema *schema, Part next);
+Part bare_keys_part(SchemaReader *reader, Part keys, Part end, Part next);

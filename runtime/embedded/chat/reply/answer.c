@@ -158,7 +158,8 @@ static Part arguments_part(const Builder *builder, Tool *tool, Part next) {
   CallStyle style = builder->syntax->style;
   if (style == CALLS_WITH_TAGS || style == CALLS_IN_PYTHON) return listed_arguments(builder, tool, next);
   if (!is_given(tool->parameters)) return grammar_text(builder->grammar, "{}", next);
-  return grammar_json(builder->grammar, &tool->parameters, &tool->parameters, next);
+  const char *quote = *builder->syntax->string_quote ? builder->syntax->string_quote : NULL;
+  return grammar_quoted_json(builder->grammar, &tool->parameters, &tool->parameters, quote, next);
 }
 
 static Part calls(const Builder *builder, Part *arguments) {

@@ -121,6 +121,10 @@ bool parser_step_call(Parser *parser);
 bool parser_step_object(Parser *parser);
 bool parser_step_tags(Parser *parser);
 
+// Where the syntax has a string_quote, moves past the next piece of JSON arguments that must be respelt, and
+// adds it to `json`. MATCH_NO if the next character is plain JSON.
+Match parser_respell(Parser *parser, Buffer *json);
+
 // Whether the latest call ends the reply.
 bool is_last_call(const Parser *parser);
 

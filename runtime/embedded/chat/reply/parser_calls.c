@@ -169,6 +169,9 @@ static bool step_json(Parser *parser) {
   bool ends = !size && text_of(&parser->text)[parser->at] != '{';
   if (ends) buffer_add_text(parser->vm, arguments, "{}");
   while (!ends && parser->at < parser->text.size) {
+    Match respelt = parser_respell(parser, arguments);
+    if (respelt == MATCH_MAYBE) break;
+    if (respelt) continue;
     const char *next = parser->text.bytes + parser->at;
     ends = *next == '<' && !nesting->quote; // a tag, where a brace is missing
     if (ends) break;

@@ -68,7 +68,7 @@ bool syntax_has_call_text(const Syntax *syntax, const char *text) {
   const char *parts[] = {syntax->call_open,      syntax->call_middle,     syntax->call_close,
                          syntax->call_separator, syntax->call_joint,      syntax->call_id_open,
                          syntax->argument_open,  syntax->argument_middle, syntax->argument_close,
-                         syntax->verbatim_open,  syntax->verbatim_close};
+                         syntax->verbatim_open,  syntax->verbatim_close,  syntax->string_quote};
   return occurs_in((TextList){parts, COUNT_OF(parts)}, text) || occurs_in(syntax->other_call_opens, text) ||
          occurs_in(syntax->other_call_middles, text) || occurs_in(syntax->ignored_tags, text);
 }
@@ -94,7 +94,8 @@ void syntax_read(Vm *vm, const ingot_pack *pack, Syntax *syntax) {
   analyze_calls(vm, syntax);
 
   if ((size && keys.type != VALUE_DICT) || !*syntax->open_tag != !*syntax->close_tag ||
-      !*syntax->verbatim_open != !*syntax->verbatim_close || !*syntax->call_open != !*syntax->call_middle ||
+      !*syntax->verbatim_open != !*syntax->verbatim_close ||
+      (!*syntax->string_quote && !*syntax->call_open != !*syntax->call_middle) ||
       (*syntax->argument_open && *syntax->call_open && !*syntax->call_close) ||
       !all_or_none(syntax->argument_open, syntax->argument_middle, syntax->argument_close))
     vm_fail(vm, INGOT_ERROR_PACK, "the pack's reply syntax is damaged");

@@ -7,7 +7,7 @@
 #define SYNTAX_TEXTS(X) \
   X(reasoning_open) X(reasoning_close) X(content_open) \
   X(call_open) X(call_middle) X(call_close) X(call_separator) X(call_joint) \
-  X(call_id_open) X(call_id_form) \
+  X(call_id_open) X(call_id_form) X(string_quote) \
   X(argument_open) X(argument_middle) X(argument_close) X(verbatim_open) X(verbatim_close)
 // clang-format on
 
@@ -22,7 +22,7 @@ bool occurs_in(TextList list, const char *text);
 
 typedef enum {
   CALLS_AS_OBJECTS, // {"name": "f", "arguments": {"x": 1}}
-  CALLS_WITH_JSON,  // <function=f>{"x": 1}
+  CALLS_WITH_JSON,  // <function=f>{"x": 1}, or with a string_quote, call:f{x:1}
   CALLS_WITH_TAGS,  // <function=f><parameter=x>1</parameter>
   CALLS_IN_PYTHON,  // f(x=1)
 } CallStyle;
