@@ -124,7 +124,7 @@ export class Core {
       seconds: () => performance.now() / 1000,
       write: (buffer, offset, data, size) => this.runner?.write(buffer, offset, this.#bytes(data, size)),
       zero: (buffer, offset, size) => this.runner?.zero(buffer, offset, size),
-      snapshot: (restores) => this.runner?.snapshot(restores),
+      snapshot: (restores) => this.runner?.snapshot(Boolean(restores)),
       enqueue: (program, logitsSize) => this.runner?.enqueue(program, logitsSize),
       submit: (run) => this.runner?.submit(run),
       submit_part: (run, first, end, isLast) => this.runner?.submit(run, first, end, Boolean(isLast)),

@@ -130,7 +130,7 @@ void batch_add_text(Batch *batch, const char *text, size_t size) {
   const Ids parts[] = {batch->before, query, batch->between, own, batch->after};
   ingot_embed_input input = {tokens};
   for (const Ids *part = parts; part < parts + COUNT_OF(parts); input.count += part++->count)
-    if (part->count) memcpy(tokens + input.count, part->ids, part->count * sizeof *tokens);
+    if (part->ids) memcpy(tokens + input.count, part->ids, part->count * sizeof *tokens);
   if (query.ids && value_is_true(member(batch->settings, "segments")))
     input.second_segment = input.count - own.count - batch->after.count;
   add_input(batch, input);
