@@ -218,6 +218,7 @@ bool variant_encode(Variant *variant, Error *error) {
   add_records(&encoder, PACK_TABLE_BUFFERS, variant->buffers.items, variant->buffers.count,
               sizeof(PackBuffer));
   add_records(&encoder, PACK_TABLE_FIELDS, variant->fields.items, variant->fields.count, sizeof(PackField));
+  add_records(&encoder, PACK_TABLE_SPANS, variant->spans.items, variant->spans.count, sizeof(PackSpan));
   for (size_t i = 0; i < variant->programs.count; i++)
     if (!add_program(&encoder, &variant->programs.items[i], error)) return false;
   add_requirements(&encoder);

@@ -48,12 +48,22 @@ static uint32_t sharing_context(const KernelEnv *env) {
   return env->target->resident_groups ? env->context : env->max_context;
 }
 
+static PackSpan span_of(const State *state, const PlacedState *placed) {
+  StateShape shape = placed->shape;
+  if (!shape.ring_rows)
+    return (PackSpan){placed->buffer, 16 * shape.base, 16 * placed->start, shape.row_bytes};
+  if (state->kind == STATE_KEYS_AND_VALUES)
+    return (PackSpan){placed->buffer, 16 * placed->start, 0, shape.row_bytes, shape.ring_rows};
+  return (PackSpan){placed->buffer, 16 * placed->start, 0, shape.row_bytes * shape.ring_rows, 1};
+}
+
 static void add_buffer(Variant *variant, Placement *part, size_t first, size_t end, Contents contents) {
   for (size_t i = first; i < end; i++) {
     StateShape *shape = &part->states[i].shape;
     if (!shape->ring_rows) shape->base = (uint32_t)(contents.rings / 16);
     shape->buffer_size = (uint32_t)((contents.rings + contents.spare) / 16);
     shape->buffer_growth = (uint32_t)(contents.per_position / 16);
+    PUSH(&variant->arena, variant->spans, span_of(part->model->graph.states.items[i], &part->states[i]));
   }
   PUSH(&variant->arena, variant->buffers,
        (PackBuffer){PACK_BUFFER_STATE, buffer_flags(part) | (contents.rings ? PACK_BUFFER_NO_REWIND : 0),

@@ -50,6 +50,7 @@ typedef struct {
 
   LIST(PackBuffer) buffers;
   LIST(PackField) fields;
+  LIST(PackSpan) spans;
   uint32_t fixed_size; // of the work buffer, before the programs' own tensors
   uint32_t batch_buffer;
 

@@ -250,6 +250,17 @@ INGOT_API const ingot_session_info *ingot_session_describe(const ingot_session *
 // Ends any reply and forgets the cached tokens. Never needed for correctness.
 INGOT_API void ingot_session_reset(ingot_session *session);
 
+// Between replies, writes the cached tokens and their state to `data`, and their size to `size`. If `data` is
+// NULL, it gives only the size.
+INGOT_API ingot_status ingot_session_save(ingot_session *session, void *data, size_t capacity, size_t *size,
+                                          ingot_error *error);
+
+// Ends any reply and replaces the cache with a saved one, so that a prompt which starts with its tokens need
+// not read them. State that is damaged, too long, or from another pack or variant is refused, and changes
+// nothing.
+INGOT_API ingot_status ingot_session_restore(ingot_session *session, const void *data, size_t size,
+                                             ingot_error *error);
+
 // Batches
 
 // Sessions that decode together, which gives several times the tokens a second that taking turns does. They

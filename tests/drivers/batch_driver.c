@@ -1,6 +1,6 @@
 // Runs requests on the sessions of a batch, each from a given turn on.
 //
-// usage: batch_driver PACK SESSIONS
+// usage: batch_driver PACK SESSIONS [CONTEXT]
 // Each line of input is a JSON array of requests. Each line of output has their replies, and the rows of each
 // step. The device is left to finish after every turn, so that a run can be repeated exactly.
 #include "runtime/embedded/batch/batch.h"
@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_SESSIONS = 64, MOST_TOKENS = 1024 };
+enum { MOST_SESSIONS = 64, MOST_TOKENS = 1024, MOST_SAVED = 4 << 20 };
 
 static json_t *steps;
 
@@ -43,7 +43,33 @@ static void check(ingot_status status, const ingot_error *error) {
   exit(EXIT_FAILURE);
 }
 
+static void restore(ingot_session *session, json_t *job) {
+  static char data[MOST_SAVED];
+  const char *path = json_string_value(json_object_get(job, "restore"));
+  FILE *file = path ? fopen(path, "rb") : NULL;
+  if (!file) return;
+  size_t size = fread(data + 1, 1, sizeof data - 1, file); // it need not be aligned
+  (void)fclose(file);
+  ingot_error error;
+  if (ingot_session_restore(session, data + 1, size, &error))
+    json_object_set_new(job, "refusal", json_string(error.message));
+}
+
+static void save(ingot_session *session, const json_t *job) {
+  static char data[MOST_SAVED];
+  const char *path = json_string_value(json_object_get(job, "save"));
+  if (!path) return;
+  size_t size;
+  ingot_error error;
+  check(ingot_session_save(session, NULL, 0, &size, &error), &error);
+  if (size > sizeof data || !ingot_session_save(session, data, size - 1, &size, NULL)) abort();
+  check(ingot_session_save(session, data, size, &size, &error), &error);
+  FILE *file = fopen(path, "wb");
+  if (!file || fwrite(data, 1, size, file) != size || fclose(file)) abort();
+}
+
 static void start(ingot_session *session, json_t *job) {
+  restore(session, job);
   ingot_request request;
   ingot_request_init(&request, sizeof request, session->pack);
   uint32_t prompt[MOST_TOKENS];
@@ -92,6 +118,7 @@ static void run(ingot_batch *batch, json_t *jobs) {
         start(ingot_batch_session(batch, i), running[i] = next);
         started++;
       } else if (running[i] && !take_turn(ingot_batch_session(batch, i), running[i])) {
+        save(ingot_batch_session(batch, i), running[i]);
         running[i] = NULL;
         ended++;
       }
@@ -105,12 +132,13 @@ static void run(ingot_batch *batch, json_t *jobs) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) return EXIT_FAILURE;
+  if (argc < 3) return EXIT_FAILURE;
   ingot_pack *pack;
   ingot_model *model;
   ingot_batch *batch;
   ingot_error error;
   ingot_batch_options options = {sizeof options, .sessions = (uint32_t)strtoul(argv[2], NULL, 10)};
+  if (argc > 3) options.context = (uint32_t)strtoul(argv[3], NULL, 10);
   check(ingot_pack_open(argv[1], NULL, &pack, &error), &error);
   check(ingot_model_load(pack, NULL, &model, &error), &error);
   check(ingot_batch_create(model, &options, &batch, &error), &error);

@@ -21,6 +21,7 @@ import tokenizing
 from fuzz_materials import SYNTAXES, Materials, Target, without_bulk
 from programs import Program
 from random_checkpoint import write_json
+from saved_state import blank_state
 
 TEMPLATES = Path(__file__).parents[1] / "templates"
 
@@ -282,6 +283,12 @@ class Targets(Materials):
     def pack(self):
         whole = [self.chat_packs[0], self.drafter_pack]
         return Target("pack", ["pack"], [without_bulk(pack, pack.with_suffix(".small")) for pack in whole])
+
+    def saved_state(self):
+        pack = without_bulk(self.chat_packs[0], self.folder / "saving.small")
+        return Target(
+            "pack", ["saved_state", pack], [blank_state(pack, tokens) for tokens in ([], [0, 1, 97])]
+        )
 
     def request(self):
         seeds = [conversations.conversation(seed) for seed in range(8)]

@@ -1,6 +1,7 @@
-// Fuzzes packs, from opening to a reply. Their checksums are put right first, as those of a forged one would
-// be.
+// Fuzzes packs, from opening to a reply, and saved state. Their checksums are put right first, as those of a
+// forged one would be.
 #include "ingot_chat.h"
+#include "runtime/embedded/batch/saved.h"
 #include "runtime/embedded/core/pack_format.h"
 #include "runtime/embedded/core/support.h"
 #include "tests/fuzz/fuzz.h"
@@ -34,6 +35,15 @@ static void seal(char *file, size_t size) {
     ((PackHeader *)file)->checksum = ingot_checksum(file + from, header.directory_size - from);
 }
 
+static void save_and_restore(ingot_session *session) {
+  size_t size;
+  if (ingot_session_save(session, NULL, 0, &size, NULL) || size > 1 << 24) return;
+  void *saved = malloc(size);
+  if (!ingot_session_save(session, saved, size, &size, NULL))
+    EXPECT(!ingot_session_restore(session, saved, size, NULL));
+  free(saved);
+}
+
 static void talk(const ingot_pack *pack, ingot_session *session) {
   static const char JSON[] = "{\"messages\": [{\"role\": \"user\", \"content\": \"Hi\"}], \"logprobs\": true,"
                              " \"logit_bias\": {\"1\": 1}, \"presence_penalty\": 1, \"choices\": [\"aa\"]}";
@@ -53,9 +63,11 @@ static void talk(const ingot_pack *pack, ingot_session *session) {
   float *logits = calloc(ingot_pack_describe(pack)->vocabulary_size, 2 * sizeof *logits);
   ingot_session_score(session, (uint32_t[]){0, 1, 2}, 3, 2, logits, NULL);
   free(logits);
+  save_and_restore(session);
 }
 
-static bool use(const ingot_pack *pack) {
+// `saved` may be NULL.
+static bool use(const ingot_pack *pack, const char *saved, size_t size) {
   VkDeviceCreateInfo enabled = {0};
   ingot_vulkan_device device = null_driver();
   device.create_info = &enabled;
@@ -67,11 +79,12 @@ static bool use(const ingot_pack *pack) {
   bool is_loaded = !ingot_vulkan_add_needs(pack, &device, &enabled, &needs, NULL) &&
                    !ingot_model_load(pack, &options, &model, NULL) &&
                    !ingot_session_create(model, NULL, &session, NULL);
+  bool is_used = is_loaded && (!saved || !ingot_session_restore(session, saved, size, NULL));
   if (is_loaded) talk(pack, session);
   ingot_session_free(session);
   ingot_model_free(model);
   ingot_vulkan_needs_free(needs);
-  return is_loaded;
+  return is_used;
 }
 
 static bool fuzz_pack(const char *data, size_t size) {
@@ -79,11 +92,24 @@ static bool fuzz_pack(const char *data, size_t size) {
   seal(file, size);
   ingot_pack *pack;
   ingot_error error = {""};
-  bool is_used = !ingot_pack_open_memory(file, size, NULL, &pack, &error) && use(pack);
+  bool is_used = !ingot_pack_open_memory(file, size, NULL, &pack, &error) && use(pack, NULL, 0);
   EXPECT(pack || error.message[0]);
   ingot_pack_close(pack);
   free(file);
   return is_used;
 }
 
-const FuzzTarget FUZZ_TARGETS[] = {{"pack", fuzz_pack}, {0}};
+// Its argument is the pack.
+static bool fuzz_saved_state(const char *data, size_t size) {
+  static ingot_pack *pack;
+  EXPECT(pack || !ingot_pack_open(fuzz_arguments[0], NULL, &pack, NULL));
+  char *saved = fuzz_copy(data, size);
+  size_t from = offsetof(SavedHeader, pack);
+  if (size >= sizeof(SavedHeader))
+    ((SavedHeader *)saved)->checksum = ingot_checksum(saved + from, size - from);
+  bool is_used = use(pack, saved, size);
+  free(saved);
+  return is_used;
+}
+
+const FuzzTarget FUZZ_TARGETS[] = {{"pack", fuzz_pack}, {"saved_state", fuzz_saved_state}, {0}};

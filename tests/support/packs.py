@@ -86,17 +86,19 @@ TABLES = [
     ("bindings", "<IIQQ", "buffer writable offset size"),
     ("steps", "<10I4f", "kernel flags first_binding x y z p0 p1 p2 p3 bytes more_bytes flops more_flops"),
     ("programs", "<8I", "name role rows position_limit first_step step_count expected_offset expected_size"),
+    ("spans", "<5I", "buffer offset offset_per_position row_bytes ring_rows"),
 ]
 
 
 class Variant:
     """`bytes`, and a list of dictionaries for each of TABLES. Missing members are written as 0."""
 
-    def __init__(self, data=bytes(8 + 12 * 9)):
+    def __init__(self, data=bytes(8 + 12)):
         offset, count, _ = struct.unpack_from("<3I", data, 8)
         self.bytes = bytearray(data[offset : offset + count])
         for index, (name, layout, members) in enumerate(TABLES, 1):
-            offset, count, stride = struct.unpack_from("<3I", data, 8 + 12 * index)
+            is_there = index < struct.unpack_from("<I", data)[0]
+            offset, count, stride = struct.unpack_from("<3I", data, 8 + 12 * index) if is_there else (0, 0, 0)
             records = [struct.unpack_from(layout, data, offset + i * stride) for i in range(count)]
             setattr(self, name, [dict(zip(members.split(), record, strict=True)) for record in records])
 

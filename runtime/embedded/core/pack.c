@@ -103,6 +103,7 @@ static ingot_status read_directory(ingot_pack *pack, ingot_error *error) {
   TRY(read_header(pack, &header, error));
   pack->info.format_version = header.version;
   pack->info.file_size = header.file_size;
+  pack->checksum = header.checksum;
   const ingot_allocator *allocator = &pack->info.allocator;
   pack->sections = ingot_allocate(allocator, header.section_count, sizeof *pack->sections);
   pack->contents = ingot_allocate(allocator, header.section_count, sizeof *pack->contents);

@@ -20,6 +20,7 @@ struct ingot_pack {
   ingot_pack_info info;
   ingot_pack_options options;
   PackSource source;
+  uint64_t checksum; // of the directory
   PackSection *sections;
   void **contents; // of each section; NULL for those that stay in the file
   Variant *variants;

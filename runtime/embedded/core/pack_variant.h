@@ -25,6 +25,7 @@ typedef enum {
   PACK_TABLE_BINDINGS = 6,     // PackBinding
   PACK_TABLE_STEPS = 7,        // PackStep
   PACK_TABLE_PROGRAMS = 8,     // PackProgram
+  PACK_TABLE_SPANS = 9,        // PackSpan
   PACK_TABLE_COUNT
 } PackTableId;
 
@@ -101,7 +102,15 @@ typedef struct {
   uint32_t rewind_distance;
 } PackBuffer;
 
-// Fields are the only places in a buffer that the host touches. A runtime leaves unknown ones at zero.
+// The rows of one state, which start at offset + offset_per_position * context. Position p has row p, or in a
+// ring row p % ring_rows. A state of any other form is a ring of one row.
+typedef struct {
+  uint32_t buffer, offset, offset_per_position;
+  uint32_t row_bytes, ring_rows;
+} PackSpan;
+
+// Fields are the only places in a buffer that the host reads a meaning into. A runtime leaves unknown ones at
+// zero.
 typedef enum {
   PACK_FIELD_POSITION = 1,          // u32: positions in the state before the next program runs
   PACK_FIELD_ROWS = 2,              // u32: live entries of TOKENS, from 1 to the program's rows

@@ -16,6 +16,7 @@ static const uint8_t RECORD_SIZES[PACK_TABLE_COUNT] = {
     [PACK_TABLE_BINDINGS] = sizeof(PackBinding),
     [PACK_TABLE_STEPS] = sizeof(PackStep),
     [PACK_TABLE_PROGRAMS] = sizeof(PackProgram),
+    [PACK_TABLE_SPANS] = sizeof(PackSpan),
 };
 
 static bool find_tables(PackTable *tables, const char *section, size_t size) {
@@ -256,6 +257,8 @@ static ingot_status read_variant(Variant *variant, const ingot_pack *pack, const
   variant->steps = variant->copies[PACK_TABLE_STEPS];
   variant->step_count = tables[PACK_TABLE_STEPS].count;
   variant->programs = variant->copies[PACK_TABLE_PROGRAMS];
+  variant->spans = variant->copies[PACK_TABLE_SPANS];
+  variant->span_count = tables[PACK_TABLE_SPANS].count;
 
   const char *wrong = check_tables(variant, pack, tables);
   return wrong ? ingot_damaged(error, "variant %s has invalid %s", variant->info.name, wrong) : INGOT_OK;

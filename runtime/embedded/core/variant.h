@@ -24,9 +24,10 @@ typedef struct Variant {
   const PackKernel *kernels;
   const PackBinding *bindings;
   const PackStep *steps;
+  const PackSpan *spans;       // not checked until they are used
   const PackProgram *programs; // only those with a known role
   uint32_t byte_count, requirement_count, buffer_count, kernel_count, binding_count, step_count,
-      program_count;
+      program_count, span_count;
 
   // A pack's own variants lack the drafter's programs, and its buffers have no kind in them.
   bool has_drafter;
