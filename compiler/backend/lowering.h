@@ -37,7 +37,7 @@ void lower_route(Lowering *lowering, const Stage *stage);
 void lower_grouping(Lowering *lowering, const Stage *stage);
 void task_use_experts(const Lowering *lowering, Task *task, const Stage *stage, const Shard *shard);
 
-void lower_prologue(Lowering *lowering, size_t stage);
+void lower_prologue(Lowering *lowering, size_t index);
 void lower_stages(Lowering *lowering, size_t first, size_t end);
 
 // Moves what the model's tail needs from a prefill's last row to the first.

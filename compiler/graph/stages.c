@@ -231,7 +231,7 @@ static void add_group(Planner *planner, const Group *group) {
   StageWork *work = core ? &stage->epilogue : &stage->prologue;
   *work = (StageWork){core ? core->name : row_work_name(group), .state = group->state};
   if (core && core->inputs[0]) stage->input = activation_of(planner, core->inputs[0]);
-  if (has_choices(core)) stage->choices = activation_of(planner, core->inputs[1]);
+  if (core && has_choices(core)) stage->choices = activation_of(planner, core->inputs[1]);
   if (core && core->kind == OP_ROUTE) {
     work->name = "route";
     stage->output = activation_of(planner, core);

@@ -53,7 +53,7 @@ typedef struct {
   const Plan *lender; // whose matrices it may share, or NULL
 } PlanOptions;
 
-Plan graph_plan(const Graph *graph, PlanOptions options);
+Plan graph_plan(const Graph *unprepared, PlanOptions options);
 
 // Calls `visit` for each activation that the work reads or writes.
 typedef void ActivationVisitor(void *user, uint32_t activation, bool writes);

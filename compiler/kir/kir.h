@@ -95,7 +95,7 @@ Value kir_choose(Value condition, Value yes, Value no);
 // Index arithmetic as C writes it, with + - * / %, brackets and whole numbers. The operands that it names
 // follow, spelled in the same way: calc(i % 16 / 2 * 4 + s->step % 2 * 2, i, s->step).
 #define calc(formula, ...) kir_calculate(#formula, #__VA_ARGS__, KIR_OPERANDS(__VA_ARGS__))
-Value kir_calculate(const char *formula, const char *names, uint32_t count, const Value *operands);
+Value kir_calculate(const char *text, const char *names, uint32_t count, const Value *operands);
 
 // `sum` plus the products of four pairs of signed bytes, in u32.
 Value dot_bytes(Value a, Value b, Value sum);

@@ -1,5 +1,5 @@
 // Fuzzes the files that the programs read, and the tables and bytecode that the compiler makes of them.
-#include "compiler/backend/drafter.h"
+#include "compiler/backend/model.h"
 #include "compiler/gates/settings.h"
 #include "compiler/recipe/draft.h"
 #include "compiler/template/assets.h"

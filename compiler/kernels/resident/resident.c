@@ -156,8 +156,8 @@ static void run_layer(Resident *resident, const Bursts *bursts) {
   const Position *positions = resident->schedule->positions.items;
   size_t count = resident->schedule->positions.count;
   Value next = min(add(resident->layer, 1), resident->schedule->layers - 1);
-  for (size_t i = 0; i < 2 * count; i++)
-    add_spans(resident, &positions[i % count], i < count ? resident->layer : next);
+  for (size_t i = 0; i < count; i++) add_spans(resident, &positions[i], resident->layer);
+  for (size_t i = 0; i < count; i++) add_spans(resident, &positions[i], next);
   resident->ahead.unread = bursts->burst_ends[count - 1] - bursts->burst_starts[count - 1];
   for (size_t i = 0; i < count; i++) {
     if (i + 1 < count && holds_attention(&positions[i + 1]))

@@ -121,7 +121,8 @@ static ingot_status submit_step(Pool *pool, ingot_error *error) {
   uint32_t table[1 + MOST_SLOTS], rows = 0, writes = 0;
   VkCommandBuffer commands[MOST_SLOTS];
   for (uint32_t i = 0; i < pool->member_count && rows < variant->batch_rows; i++) {
-    uint32_t slot = pool->first_served++ % pool->member_count;
+    uint32_t slot = pool->first_served;
+    pool->first_served = (slot + 1) % pool->member_count;
     Slot *held = oldest_held(pool->members[slot]);
     if (!held) continue;
     held->is_held = false;
@@ -129,7 +130,6 @@ static ingot_status submit_step(Pool *pool, ingot_error *error) {
     if (held->has_writes) commands[writes++] = held->writes;
     table[++rows] = slot;
   }
-  pool->first_served %= pool->member_count;
   table[0] = rows;
   if (writes)
     TRY(ingot_vk_check(ingot_vk_submit(runner->device, commands, writes, VK_NULL_HANDLE), "run the model",
