@@ -2,5 +2,4 @@ name: gemma-2-2b-it
 model_type: gemma2
 weights: hf:google/gemma-2-2b-it
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

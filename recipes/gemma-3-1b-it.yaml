@@ -2,5 +2,4 @@ name: gemma-3-1b-it
 model_type: gemma3_text
 weights: hf:google/gemma-3-1b-it
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

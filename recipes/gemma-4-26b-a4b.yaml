@@ -2,6 +2,5 @@ name: gemma-4-26B-A4B-it
 model_type: gemma4
 weights: hf:google/gemma-4-26B-A4B-it
 quantization: q4
-context_window_size: 4096
 prefill_chunk_size: 1024
 targets: [vulkan]

@@ -4,7 +4,6 @@ weights: hf:openai/gpt-oss-20b
 quantization: q8
 quantization_rules:
   - {tensors: "*.experts.*", format: mxfp4} # as they are published
-context_window_size: 4096
 prefill_chunk_size: 1024
 temperature: 1.0
 top_p: 1.0

@@ -2,5 +2,4 @@ name: granite-3.3-2b-instruct
 model_type: granite
 weights: hf:ibm-granite/granite-3.3-2b-instruct
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

@@ -2,5 +2,4 @@ name: granite-4.0-micro
 model_type: granitemoehybrid
 weights: hf:ibm-granite/granite-4.0-micro
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

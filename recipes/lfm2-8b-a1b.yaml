@@ -2,6 +2,5 @@ name: LFM2-8B-A1B
 model_type: lfm2_moe
 weights: hf:LiquidAI/LFM2-8B-A1B
 quantization: q4
-context_window_size: 4096
 prefill_chunk_size: 1024
 targets: [vulkan]

@@ -2,5 +2,4 @@ name: LFM2.5-1.2B-Instruct
 model_type: lfm2
 weights: hf:LiquidAI/LFM2.5-1.2B-Instruct
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

@@ -2,5 +2,4 @@ name: Ministral-3-3B-Instruct-2512-BF16
 model_type: mistral3
 weights: hf:mistralai/Ministral-3-3B-Instruct-2512-BF16
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

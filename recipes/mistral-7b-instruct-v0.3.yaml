@@ -2,7 +2,6 @@ name: Mistral-7B-Instruct-v0.3
 model_type: mistral
 weights: hf:mistralai/Mistral-7B-Instruct-v0.3
 quantization: q4
-context_window_size: 4096
 prefill_chunk_size: 1024
 temperature: 0.7
 targets: [vulkan]

@@ -2,5 +2,4 @@ name: OLMo-2-0425-1B-Instruct
 model_type: olmo2
 weights: hf:allenai/OLMo-2-0425-1B-Instruct
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

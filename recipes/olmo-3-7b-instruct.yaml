@@ -2,5 +2,4 @@ name: Olmo-3-7B-Instruct
 model_type: olmo3
 weights: hf:allenai/Olmo-3-7B-Instruct
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

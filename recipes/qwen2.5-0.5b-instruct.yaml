@@ -2,7 +2,6 @@ name: Qwen2.5-0.5B-Instruct
 model_type: qwen2
 weights: hf:Qwen/Qwen2.5-0.5B-Instruct
 quantization: q4
-context_window_size: 4096
 prefill_chunk_size: 1024
 temperature: 0.7
 top_p: 0.8

@@ -2,5 +2,4 @@ name: Qwen3.5-2B
 model_type: qwen3_5_text
 weights: hf:Qwen/Qwen3.5-2B
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]

@@ -2,6 +2,5 @@ name: Qwen3.5-35B-A3B
 model_type: qwen3_5_moe
 weights: hf:Qwen/Qwen3.5-35B-A3B
 quantization: q4
-context_window_size: 4096
 prefill_chunk_size: 1024
 targets: [vulkan]

@@ -2,5 +2,4 @@ name: SmolLM3-3B
 model_type: smollm3
 weights: hf:HuggingFaceTB/SmolLM3-3B
 quantization: q4
-context_window_size: 4096
 targets: [vulkan]
