@@ -23,8 +23,7 @@ static void add_weights_buffer(Variant *variant, const Placement *part, uint64_t
 // The end of the weights that should share a buffer with this stage's: the rest of its layer, if that fits.
 static uint64_t wanted_end(const Variant *variant, const Plan *plan, const Stage *stage) {
   uint64_t own = matrix_end(stage->matrix), layer = own;
-  for (const Stage *later = stage + 1;
-       later < plan->stages.items + plan->stages.count && later->layer == stage->layer; later++)
+  for (const Stage *later = stage + 1; later < END_OF(plan->stages) && later->layer == stage->layer; later++)
     if (later->matrix && stage->layer != NO_LAYER) layer = matrix_end(later->matrix);
   return layer - matrix_start(stage->matrix) + PACK_PAGE_SIZE <= binding_limit(variant) ? layer : own;
 }

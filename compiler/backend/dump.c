@@ -24,7 +24,7 @@ static void write_work(FILE *file, const char *part, const StageWork *work) {
   for (size_t i = 0; work->formula && i < work->formula->blocks.count; i++) {
     const Block *block = &work->formula->blocks.items[i];
     fprintf(file, "    %s[%u]:", part, block->layout.width);
-    for (const Term *term = block->terms.items; term < block->terms.items + block->terms.count; term++) {
+    for (const Term *term = block->terms.items; term < END_OF(block->terms); term++) {
       fprintf(file, " %s", op_kind_name(term->kind));
       if (term->kind == OP_STORE || term_reads_activation(term)) fprintf(file, "(a%u)", term->activation);
     }
@@ -65,7 +65,7 @@ bool dump_model(const Model *model, const char *folder, Error *error) {
 }
 
 static void write_tensors(FILE *file, const char *verb, const Tensors *tensors) {
-  for (Tensor *const *tensor = tensors->items; tensor < tensors->items + tensors->count; tensor++)
+  for (Tensor *const *tensor = tensors->items; tensor < END_OF(*tensors); tensor++)
     fprintf(file, " %s %s[%u+%u]", verb, (*tensor)->name, (*tensor)->offset, (*tensor)->size);
 }
 

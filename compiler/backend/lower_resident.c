@@ -9,7 +9,7 @@ static void add_cost(Cost *total, Cost cost) {
 
 static void add_run(Lowering *lowering, const Run *run, Tensor *mailboxes) {
   Task *task = add_task(lowering, "layers", resident_kernel, run->stages.items->stage, NULL, mailboxes);
-  for (const Placed *placed = run->stages.items; placed < run->stages.items + run->stages.count; placed++) {
+  for (const Placed *placed = run->stages.items; placed < END_OF(run->stages); placed++) {
     const Stage *stage = placed->stage;
     const Shards *shards = shards_of(lowering->part, stage);
     KernelSpec spec = core_spec(lowering->part, stage, 1);

@@ -150,7 +150,7 @@ Task *lower_matrix(Lowering *lowering, KernelBuilder *build, const Stage *stage)
   Tensor *quantized = NULL;
   Task *task = NULL;
   if (stage->matrix->experts) lower_grouping(lowering, stage);
-  for (const Shard *shard = shards->items; shard < shards->items + shards->count; shard++) {
+  for (const Shard *shard = shards->items; shard < END_OF(*shards); shard++) {
     bool int8 =
         build == gemm_scalar_kernel && part->env->target->int8 && format_suits_int8(shard->segment->format);
     if (int8 && !quantized) quantized = lower_quantize(lowering, stage, input);

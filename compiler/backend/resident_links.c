@@ -55,7 +55,7 @@ static uint32_t reserve(const Linker *linker, uint32_t pairs) {
 }
 
 static uint32_t box_start(Linker *linker, Box wanted) {
-  for (const Box *box = linker->boxes.items; box < linker->boxes.items + linker->boxes.count; box++)
+  for (const Box *box = linker->boxes.items; box < END_OF(linker->boxes); box++)
     if (box->position == wanted.position && box->activation == wanted.activation &&
         box->is_prologue == wanted.is_prologue)
       return box->start;
@@ -152,7 +152,7 @@ static bool link_formula(Linker *linker, uint32_t stage, bool is_prologue, const
   for (int writes = 0; formula && writes < 2; writes++) {
     for (uint32_t i = 0; i < formula->blocks.count; i++) {
       const Block *block = &formula->blocks.items[i];
-      for (const Term *term = block->terms.items; term < block->terms.items + block->terms.count; term++) {
+      for (const Term *term = block->terms.items; term < END_OF(block->terms); term++) {
         if (!writes && term_reads_activation(term) && !link_read(linker, stage, is_prologue, block, term))
           return false;
         if (writes && term->kind == OP_STORE)
@@ -193,8 +193,7 @@ static uint32_t settled_at(const Linker *linker, uint32_t stage) {
   uint32_t settled = 0;
   for (uint32_t block = 0; block < form->core.formula->blocks.count; block++) {
     uint32_t first = NEVER;
-    for (const Write *write = linker->writes.items; write < linker->writes.items + linker->writes.count;
-         write++)
+    for (const Write *write = linker->writes.items; write < END_OF(linker->writes); write++)
       if (write->stage == stage && !write->is_prologue && write->block == block)
         first = smaller(first, write->first_reader);
     // A task of attention sees only some heads.
@@ -256,7 +255,7 @@ bool run_link(Arena *arena, const Placement *part, Run *run) {
     if (write->stage != BEFORE_RUN && form_is_attention(form_at(&linker, write->stage))) return false;
     keep_in_memory(&linker, write);
   }
-  for (const Write *write = linker.writes.items; write < linker.writes.items + linker.writes.count; write++) {
+  for (const Write *write = linker.writes.items; write < END_OF(linker.writes); write++) {
     if (write->stage == BEFORE_RUN && write->first_reader == NEVER) continue;
     Link *sender = sender_of(&linker, write);
     if (sender->is_awaited)

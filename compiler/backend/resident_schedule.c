@@ -18,7 +18,7 @@ static Form form_of(Arena *arena, const Placement *part, const Stage *stage) {
   if (stage->prologue.state) form.prologue_state = state_of(part, &stage->prologue)->shape;
   form.constants_size = stage->prologue_constant_count * sizeof(float);
   const Shards *shards = shards_of(part, stage);
-  for (const Shard *shard = shards->items; shard < shards->items + shards->count; shard++)
+  for (const Shard *shard = shards->items; shard < END_OF(*shards); shard++)
     PUSH(arena, form.pieces, (Piece){shape_of(part, stage, shard), shard->start - shards->items->start});
   return form;
 }
@@ -106,7 +106,7 @@ static void describe_positions(Arena *arena, const Placement *part, Run *run, co
     renumbered[i] = (uint32_t)run->schedule.positions.count;
     if (positions[i].forms.count) PUSH(arena, run->schedule.positions, positions[i]);
   }
-  for (Placed *placed = run->stages.items; placed < run->stages.items + run->stages.count; placed++) {
+  for (Placed *placed = run->stages.items; placed < END_OF(run->stages); placed++) {
     placed->position = renumbered[placed->position];
     Position *position = &run->schedule.positions.items[placed->position];
     for (uint32_t layer = 0, is_first = !position->form.table; is_first && layer < run->schedule.layers;
@@ -162,7 +162,7 @@ static void finish_number(Arena *arena, ResidentSchedule *schedule, PerLayer *nu
 }
 
 static void finish_links(Arena *arena, ResidentSchedule *schedule, const Links *links) {
-  for (Link *link = links->items; link < links->items + links->count; link++) {
+  for (Link *link = links->items; link < END_OF(*links); link++) {
     finish_number(arena, schedule, &link->start);
     finish_number(arena, schedule, &link->tag);
     finish_number(arena, schedule, &link->to_memory);
@@ -172,8 +172,7 @@ static void finish_links(Arena *arena, ResidentSchedule *schedule, const Links *
 void run_finish(Arena *arena, Run *run) {
   ResidentSchedule *schedule = &run->schedule;
   finish_links(arena, schedule, &schedule->inputs);
-  for (Position *position = schedule->positions.items;
-       position < schedule->positions.items + schedule->positions.count; position++) {
+  for (Position *position = schedule->positions.items; position < END_OF(schedule->positions); position++) {
     PerLayer *numbers[] = {&position->form, &position->matrix, &position->constants,
                            &position->prologue_state, &position->state};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) finish_number(arena, schedule, numbers[i]);

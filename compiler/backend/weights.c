@@ -37,7 +37,7 @@ static bool build_constants(Arena *arena, Packer *packer, Error *error) {
   const Plan *plan = &packer->model->plan;
   float *constants = NEW(arena, float, packer->model->constants_size / sizeof(float));
   packer->constants = (const uint8_t *)constants;
-  for (const Stage *stage = plan->stages.items; stage < plan->stages.items + plan->stages.count; stage++)
+  for (const Stage *stage = plan->stages.items; stage < END_OF(plan->stages); stage++)
     for (size_t i = 0; i < stage->constants.count; i++)
       if (!place_constant(packer->source, &stage->constants.items[i],
                           constants + stage->constants_offset / sizeof(float), error))

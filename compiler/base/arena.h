@@ -24,6 +24,9 @@ void arena_free(Arena *arena);
     size_t count, capacity;                                                                                  \
   }
 
+// An empty list may have no items to add to.
+#define END_OF(list) ((list).count ? (list).items + (list).count : (list).items)
+
 #define PUSH(arena, list, ...)                                                                               \
   ((list).items =                                                                                            \
        arena_reserve(arena, (list).items, &(list).capacity, (list).count + 1, sizeof *(list).items),         \

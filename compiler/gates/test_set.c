@@ -114,7 +114,7 @@ static bool add_text(Builder *builder, const VerifySettings *settings, Error *er
   Windows windows = processor_windows(arena, builder->processor, ids, smaller(WINDOW, builder->context),
                                       settings->text_tokens);
   if (!windows.count) return fail(error, "verify.text needs at least 2 tokens");
-  for (const Tokens *window = windows.items; window < windows.items + windows.count; window++)
+  for (const Tokens *window = windows.items; window < END_OF(windows); window++)
     PUSH(arena, builder->set->samples, (Sample){.given = *window, .scored = (uint32_t)window->count - 1});
   builder->set->short_count = builder->set->samples.count;
   add_long_sample(builder, ids, smaller(settings->context_tokens, builder->context));

@@ -13,8 +13,7 @@ Graph graph_rewrite(const Graph *graph, Rewriter *rewriter, void *user) {
     rewrite.graph.name = op->name;
     rewrite.mapped[i] = graph_commit(&rewrite.graph, rewriter(&rewrite, op, copy, user));
   }
-  for (const Output *output = graph->outputs.items; output < graph->outputs.items + graph->outputs.count;
-       output++)
+  for (const Output *output = graph->outputs.items; output < END_OF(graph->outputs); output++)
     graph_output(&rewrite.graph, rewrite.mapped[output->op->index], output->encoding);
   for (size_t i = 0; i < graph->layer_outputs.count; i++)
     PUSH(arena, rewrite.graph.layer_outputs, rewrite.mapped[graph->layer_outputs.items[i]->index]);

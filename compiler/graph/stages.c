@@ -111,7 +111,7 @@ static void store_results(Planner *planner, const Group *group) {
   uint32_t stage = planner->stage_of[group->index];
   for (size_t i = 0; i < group->clusters.count; i++) {
     const Cluster *cluster = group->clusters.items[i];
-    for (const Op *const *op = cluster->ops.items; op < cluster->ops.items + cluster->ops.count; op++) {
+    for (const Op *const *op = cluster->ops.items; op < END_OF(cluster->ops); op++) {
       Storage *storage = &planner->storage[(*op)->index];
       if (storage->is_stored)
         storage->activation =
@@ -275,7 +275,7 @@ Plan graph_plan(const Graph *unprepared, PlanOptions options) {
   number_stages(&planner);
   find_lifetimes(&planner);
   Plan *plan = &planner.plan;
-  for (const Op *const *op = graph.ops.items; op < graph.ops.items + graph.ops.count; op++) {
+  for (const Op *const *op = graph.ops.items; op < END_OF(graph.ops); op++) {
     if ((*op)->kind != OP_INPUT) continue;
     planner.storage[(*op)->index].activation =
         claim_activation(&planner, *op, (Activation){encoding_of(*op), layout_plain((*op)->width)}, 0);
@@ -294,7 +294,7 @@ void work_visit(const StageWork *work, ActivationVisitor *visit, void *user) {
   for (int writes = 0; work->formula && writes < 2; writes++) {
     for (size_t i = 0; i < work->formula->blocks.count; i++) {
       const Block *block = &work->formula->blocks.items[i];
-      for (const Term *term = block->terms.items; term < block->terms.items + block->terms.count; term++)
+      for (const Term *term = block->terms.items; term < END_OF(block->terms); term++)
         if (writes ? term->kind == OP_STORE : term_reads_activation(term))
           visit(user, term->activation, writes);
     }

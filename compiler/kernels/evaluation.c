@@ -49,7 +49,7 @@ static Value fetch_vector(const Evaluation *e, uint32_t offset, uint32_t item) {
 }
 
 static KirAccess access_to(const Evaluation *e, uint32_t activation) {
-  for (const Term *term = e->block->terms.items; term < e->block->terms.items + e->block->terms.count; term++)
+  for (const Term *term = e->block->terms.items; term < END_OF(e->block->terms); term++)
     if (term->kind == OP_STORE && term->activation == activation) return KIR_READ_WRITE;
   return e->site.access;
 }
@@ -288,8 +288,7 @@ void evaluation_store_term(const Evaluation *e, const Term *store, uint32_t item
 }
 
 void evaluation_store(const Evaluation *e, Stores stores) {
-  for (const Term *term = e->block->terms.items; term < e->block->terms.items + e->block->terms.count;
-       term++) {
+  for (const Term *term = e->block->terms.items; term < END_OF(e->block->terms); term++) {
     if (term->kind != OP_STORE) continue;
     bool is_history = e->site.env->activations[term->activation].encoding == ENCODING_HISTORY;
     if (stores == (is_history ? STORES_BUT_HISTORY : STORES_ONLY_HISTORY)) continue;

@@ -81,7 +81,7 @@ static CharSet cut_at_edges(Arena *arena, const CharSet *sets, size_t set_count)
 CharSet unicode_set_complement(Arena *arena, CharSet set) {
   CharSet parts = cut_at_edges(arena, &set, 1);
   CharSet complement = {0};
-  for (const CharRange *part = parts.items; part < parts.items + parts.count; part++)
+  for (const CharRange *part = parts.items; part < END_OF(parts); part++)
     if (!unicode_set_contains(set, part->begin)) unicode_set_add(arena, &complement, part->begin, part->end);
   return complement;
 }
@@ -92,7 +92,7 @@ bool unicode_partition(Arena *arena, const CharSet *sets, size_t set_count, Char
   bool *memberships = NEW(arena, bool, (TEXT_CLASS_MASK + 2) * set_count);
   CharSet parts = cut_at_edges(arena, sets, set_count);
   size_t previous = SIZE_MAX;
-  for (const CharRange *part = parts.items; part < parts.items + parts.count; part++) {
+  for (const CharRange *part = parts.items; part < END_OF(parts); part++) {
     bool *row = memberships + classes->examples.count * set_count;
     for (size_t i = 0; i < set_count; i++) row[i] = unicode_set_contains(sets[i], part->begin);
     size_t index = 0;

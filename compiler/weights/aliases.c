@@ -12,8 +12,7 @@ const TensorSource *expected_tensors(Arena *arena, const ModelConfig *model) {
   Graph graph;
   model_graph(&(Config){model, arena, .error = &(Error){""}}, 0, &graph); // the recipe has checked the config
   TensorSource *expected = NEW(arena, TensorSource, 1);
-  for (Weight *const *weight = graph.weights.items; weight < graph.weights.items + graph.weights.count;
-       weight++)
+  for (Weight *const *weight = graph.weights.items; weight < END_OF(graph.weights); weight++)
     PUSH(arena, expected->tensors, (SourceTensor){(*weight)->name, 2, (*weight)->rows, (*weight)->columns});
   source_sort(expected);
   return expected;

@@ -87,7 +87,7 @@ Gguf *gguf_open(Checkpoint *checkpoint, const char *name, Error *error) {
 }
 
 const GgufEntry *gguf_find_entry(const Gguf *gguf, const char *name, const GgufHeader **part) {
-  for (*part = gguf->parts.items; *part < gguf->parts.items + gguf->parts.count; ++*part)
+  for (*part = gguf->parts.items; *part < END_OF(gguf->parts); ++*part)
     for (size_t i = 0; i < (*part)->entries.count; i++)
       if (!strcmp((*part)->entries.items[i].name, name)) return &(*part)->entries.items[i];
   return NULL;

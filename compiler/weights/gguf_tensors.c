@@ -167,8 +167,7 @@ static bool add_parts(Arena *arena, GgufSource *files, const Gguf *gguf, const M
   for (size_t i = 0; i < gguf->parts.count; i++) {
     const GgufHeader *part = &gguf->parts.items[i];
     if (!weight_file_open(part->path, &files->files[i], error)) return false;
-    for (const GgufEntry *entry = part->entries.items; entry < part->entries.items + part->entries.count;
-         entry++)
+    for (const GgufEntry *entry = part->entries.items; entry < END_OF(part->entries); entry++)
       if (!starts_with(entry->name, GGUF_ROPE_TENSORS) && !is_for_drafting(model, entry->name) &&
           !add_entry(&lister, entry, &files->files[i], error))
         return false;

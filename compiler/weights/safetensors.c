@@ -180,8 +180,7 @@ bool safetensors_read(const SourceTensor *tensor, uint64_t first, size_t count, 
 
 void safetensors_transpose(Arena *arena, TensorSource *source, const char *const *endings) {
   uint64_t longest = 0;
-  for (SourceTensor *tensor = source->tensors.items; tensor < source->tensors.items + source->tensors.count;
-       tensor++) {
+  for (SourceTensor *tensor = source->tensors.items; tensor < END_OF(source->tensors); tensor++) {
     const char *const *ending = endings;
     while (*ending && !path_ends_with(tensor->name, *ending)) ending++;
     // The bands of a wider one would fill the memory. It stays as it is, and its shape is refused.

@@ -382,7 +382,7 @@ def test_shipped_recipes(workbench, random_model, family, recipe):
     keys = yaml.safe_load(recipe.read_text())
     flags = ["--weights", workbench.model]
     if keys["model_type"] in ("llama", "mistral", "qwen2", "qwen3"):
-        workbench.use(random_model(model_type=keys["model_type"]))
+        workbench.use(random_model(model_type=keys["model_type"], context=4096))
     elif keys["model_type"] == "bert":
         import random_embedder
 
@@ -391,6 +391,7 @@ def test_shipped_recipes(workbench, random_model, family, recipe):
         names = {shape.wrapper_type or shape.model_type: name for name, shape in reversed(TINY.items())}
         workbench.use(family(names[keys["model_type"]]))
         keys["context_window_size"] = 200  # within a tiny shape's positions
+        keys["prefill_chunk_size"] = min(keys.get("prefill_chunk_size", 200), 200)
         flags += ["--set", "context_window_size=200"]
     if "draft" in keys:
         flags += ["--set", f"draft={write_drafter(workbench.folder / 'drafter', workbench.model)}"]

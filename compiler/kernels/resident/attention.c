@@ -4,7 +4,7 @@
 static const Block *block_storing(const Formula *formula, uint32_t activation, const Term **store) {
   for (size_t i = 0; formula && i < formula->blocks.count; i++) {
     const Block *block = &formula->blocks.items[i];
-    for (*store = block->terms.items; *store < block->terms.items + block->terms.count; ++*store)
+    for (*store = block->terms.items; *store < END_OF(block->terms); ++*store)
       if ((*store)->kind == OP_STORE && (*store)->activation == activation) return block;
   }
   return NULL;
@@ -15,7 +15,7 @@ bool resident_arrange_attention(const Form *form) {
   for (size_t i = 0; form->prologue && i < form->prologue->blocks.count; i++) {
     const Block *block = &form->prologue->blocks.items[i];
     size_t stores = 0;
-    for (const Term *term = block->terms.items; term < block->terms.items + block->terms.count; term++) {
+    for (const Term *term = block->terms.items; term < END_OF(block->terms); term++) {
       bool is_for_attention = term->activation == form->input || term->activation == form->keys ||
                               term->activation == form->values;
       if (term->kind == OP_STORE && (!is_for_attention || stores++)) return false;

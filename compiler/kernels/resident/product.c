@@ -10,7 +10,7 @@ enum {
 
 static uint32_t groups_for(Form *form, uint32_t strips) {
   uint32_t groups = 0;
-  for (Piece *piece = form->pieces.items; piece < form->pieces.items + form->pieces.count; piece++) {
+  for (Piece *piece = form->pieces.items; piece < END_OF(form->pieces); piece++) {
     piece->first_group = groups;
     groups += divide_up(piece->matrix.strips, strips);
   }
@@ -77,7 +77,7 @@ static void run_prologue(Product *product) {
     product->computed[turn] = choose(lt(places[turn], block->layout.width),
                                      evaluation_result(&e, store_of(block, stage->form->input), turn), 0);
     KIR_IF (eq(rem(matvec_tile(matvec, value_of(turn)), busy_groups(stage->form)), stage->resident->group)) {
-      for (const Term *term = block->terms.items; term < block->terms.items + block->terms.count; term++)
+      for (const Term *term = block->terms.items; term < END_OF(block->terms); term++)
         if (term->kind == OP_STORE) evaluation_store_term(&e, term, turn);
     }
   }

@@ -29,8 +29,7 @@ typedef struct {
 
 static Share share_of(const Position *position) {
   Share share = {0};
-  for (const Form *form = position->forms.items; form < position->forms.items + position->forms.count;
-       form++) {
+  for (const Form *form = position->forms.items; form < END_OF(position->forms); form++) {
     if (!form_is_attention(form)) share.constants = larger(share.constants, form->constants_size);
     for (size_t i = 0; i < form->pieces.count; i++)
       share.weights = larger(share.weights, form->strips * strip_steps(&form->pieces.items[i]) * 16);
@@ -89,7 +88,7 @@ static void add_spans(Resident *resident, const Position *position, Value layer)
     Value own_steps = value_of(larger(form->constants_size / 16, 1)),
           chosen = is_form(resident, position, i, layer);
     constants_steps = i ? choose(chosen, own_steps, constants_steps) : own_steps;
-    for (const Piece *piece = form->pieces.items; piece < form->pieces.items + form->pieces.count; piece++) {
+    for (const Piece *piece = form->pieces.items; piece < END_OF(form->pieces); piece++) {
       Value first = mul(sub(resident->group, piece->first_group), form->strips);
       Value own_start = mad(first, strip_steps(piece), piece->offset);
       Value own_end =
@@ -189,7 +188,7 @@ static void send_inputs(const Resident *resident) {
   const Links *inputs = &resident->schedule->inputs;
   Value first =
       mad(resident->group, target->resident_threads, thread_index(target, target->resident_threads));
-  for (const Link *link = inputs->items; link < inputs->items + inputs->count; link++) {
+  for (const Link *link = inputs->items; link < END_OF(*inputs); link++) {
     Mailbox box = resident_mailbox(resident, link);
     uint32_t pairs = divide_up(layout_span(resident->env->activations[link->activation].layout), 2);
     KIR_FOR (pair, first, pairs, target->resident_groups * target->resident_threads)

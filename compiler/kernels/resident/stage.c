@@ -22,7 +22,7 @@ static const Route *routes_of(const ResidentStage *stage) {
   uint32_t count = 0;
   for (size_t i = 0; i < sent->count; i++) count = larger(count, sent->items[i].activation + 1);
   Route *routes = NEW(kir_arena(), Route, count);
-  for (const Link *link = sent->items; link < sent->items + sent->count; link++) {
+  for (const Link *link = sent->items; link < END_OF(*sent); link++) {
     routes[link->activation].to_memory = ne(per_layer(resident, link->to_memory, resident->layer), 0);
     if (link->is_awaited) routes[link->activation].mailbox = resident_mailbox(resident, link);
   }
@@ -54,7 +54,7 @@ static void receive_term(const Evaluation *e, const Mailbox *box, Value needed, 
 
 void stage_receive(const ResidentStage *stage, const Evaluation *e, Value needed) {
   const Links *received = &stage->form->received;
-  for (const Link *link = received->items; link < received->items + received->count; link++) {
+  for (const Link *link = received->items; link < END_OF(*received); link++) {
     for (size_t i = 0; i < e->block->terms.count; i++) {
       const Term *term = &e->block->terms.items[i];
       if (term->kind != OP_INPUT || term->activation != link->activation) continue;
