@@ -232,8 +232,8 @@ def test_every_matrix_and_the_cache_span_buffers(trial):
 
 @pytest.mark.heavy
 def test_a_prefill_of_several_shards_and_submissions(trial):
-    model = shape(522, 1001, 2, 1, 256, 60, vocab=1901, tied=True)
-    cut = trial(Case("subgroup8", "q0f16", model, 33, {"binding_mib": 2, "submit_gflop": 0}))
+    model = shape(522, 1601, 2, 1, 256, 60, layers=3, vocab=2901, tied=True)
+    cut = trial(Case("subgroup8", "q0f16", model, 33, {"binding_mib": 3, "submit_gflop": 0}))
     assert kernel_names(cut.variant, "prefill33").count("gate_up") > 2
     for program in "prefill33", "score8", "decode":
         assert sum(bool(step["flags"] & SUBMIT) for step in steps_of(cut.variant, program)) > 4
@@ -298,7 +298,8 @@ def masked(model, tokens, diagonal):
     visible = torch.ones(len(tokens), len(tokens), dtype=torch.bool).tril(diagonal)
     visible[0, 0] = True
     with torch.inference_mode():
-        output = Reference(model).model(torch.tensor([tokens]), attention_mask=visible[None, None])
+        mask = torch.where(visible, 0.0, -torch.inf)
+        output = Reference(model).model(torch.tensor([tokens]), attention_mask=mask[None, None])
     return output.logits[0].numpy()
 
 

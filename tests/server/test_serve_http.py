@@ -276,6 +276,9 @@ def send_a_mixture(server, requests):
 @pytest.mark.heavy
 def test_memory_stays_flat(ingot, roomy_pack):
     with serving(ingot, roomy_pack) as server:
+        # Lavapipe compiles a kernel when it first runs, and those of a batch need requests that overlap.
+        for connection in [server.send(TEXT, SHORT | {"max_tokens": 300}) for _ in range(4)]:
+            assert receive(connection).status == 200
         kib, files = send_a_mixture(server, 200)
         later_kib, later_files = send_a_mixture(server, 1000)
     assert later_kib - kib < 512
