@@ -54,7 +54,8 @@ static Value look_up(const KernelSpec *spec, Value thread, Value token) {
 
 static Value confidence(const KernelEnv *env, Value row, Value markov_share) {
   Value block_share = activation_load(env, env->draft->block_share, KIR_READ_ONLY, 4, row, value_of(0));
-  return sigmoid_of(add(group_reduce(env->target, THREADS, KIR_ADD, markov_share), part(block_share, 0)));
+  Value sum = group_reduce(env->target, THREADS, KIR_ADD, markov_share);
+  return sigmoid_of(add(sum, part(block_share, 0)));
 }
 
 static void report_draft(const KernelEnv *env, Value number, Value token, Value is_sure) {

@@ -220,8 +220,8 @@ static Value mean_of(const Evaluation *e, const Term *term, const Value *values)
     Value x = choose(lt(e->places[item], span_of(e)), without_padding(e, values[item], item), 0);
     own = term->of_squares ? mad(x, x, own) : add(x, own);
   }
-  return mul(team_sum(e->site.env->target, e->threads, e->team, sum_of_parts(own)),
-             1.0 / e->block->mean_group);
+  Value sum = team_sum(e->site.env->target, e->threads, e->team, sum_of_parts(own));
+  return mul(sum, 1.0 / e->block->mean_group);
 }
 
 static Value compute(const Evaluation *e, const Term *term, uint32_t item, Value fetched) {

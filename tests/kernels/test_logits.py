@@ -232,7 +232,7 @@ def test_every_matrix_and_the_cache_span_buffers(trial):
 
 @pytest.mark.heavy
 def test_a_prefill_of_several_shards_and_submissions(trial):
-    model = shape(522, 1601, 2, 1, 256, 60, layers=3, vocab=2901, tied=True)
+    model = shape(522, 1451, 2, 1, 256, 60, layers=3, vocab=2901, tied=True)
     cut = trial(Case("subgroup8", "q0f16", model, 33, {"binding_mib": 3, "submit_gflop": 0}))
     assert kernel_names(cut.variant, "prefill33").count("gate_up") > 2
     for program in "prefill33", "score8", "decode":

@@ -33,7 +33,7 @@ def error_of(response):
 @pytest.mark.parametrize(
     ("path", "body", "status", "code", "message"),
     [
-        ("/v1/embeddings", {}, 404, "not_found", "/v1/embeddings"),
+        ("/v1/moderations", {}, 404, "not_found", "/v1/moderations"),
         ("/%ff", None, 404, "not_found", "/?"),
         (CHAT, None, 405, "method_not_allowed", "takes POST"),
         ("/health", {}, 405, "method_not_allowed", "takes GET"),

@@ -2,7 +2,8 @@
 
 from packs import Section, Variant, read_pack, write_pack
 
-SELF_TEST, WORK = 1, 2
+SELF_TEST, DECODE = 1, 4
+WORK = 2
 
 
 def changed_pack(pack, path, changes, keep_original=True):
@@ -42,7 +43,8 @@ def wrong_answer(variant):
 
 
 def not_spirv(variant):
-    kernel = variant.kernels[variant.steps[variant.programs[-1]["first_step"]]["kernel"]]
+    program = next(program for program in variant.programs if program["role"] == DECODE)
+    kernel = variant.kernels[variant.steps[program["first_step"]]["kernel"]]
     variant.bytes[kernel["code_offset"]] ^= 1
 
 
