@@ -180,7 +180,7 @@ def test_reasoning_may_be_left_out(server):
 @pytest.mark.parametrize("key", ["user", "safety_identifier", "prompt_cache_key", "cache_salt"])
 def test_clients_do_not_share_a_cache(server, key):
     def cached(owner):
-        usage = server.ask(CHAT, {"messages": HELLO, "max_tokens": 1, key: owner}).json["usage"]
+        usage = server.ask(TEXT, {"prompt": list(key.encode()), "max_tokens": 1, key: owner}).json["usage"]
         return usage["prompt_tokens_details"]["cached_tokens"]
 
-    assert [cached(owner) > 0 for owner in ("a", "a", "b", None, None, "a")] == [0, 1, 0, 0, 1, 0]
+    assert [cached(owner) > 0 for owner in ("a", "a", "b", None, None, "a")] == [0, 1, 0, 0, 1, 1]

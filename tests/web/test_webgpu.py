@@ -259,7 +259,7 @@ def test_gemma4_with_its_table_in_shards_on_dawn(ingotc, tmp_path):
 
 
 @pytest.mark.heavy
-@pytest.mark.wide
+@pytest.mark.exhaustive
 def test_subgroups_of_32_on_dawn(compiled):
     """SwiftShader is too slow to compile kernels that play 32 lanes on its 4. Lavapipe has 16."""
     variant, settings = "webgpu-subgroup32", shape(3, 10, layers=1, hidden=78, context=50)
