@@ -1,5 +1,4 @@
-// LFM2 and LFM2.5: most layers mix tokens with a short, gated convolution, and the rest with Qwen3's
-// attention. LFM2-MoE has experts in place of all but its first MLPs.
+// LFM2, LFM2.5 and LFM2-MoE: most layers mix tokens with a short, gated convolution, and the rest attend.
 #include "models/attention.h"
 #include "models/experts.h"
 #include "models/models.h"
