@@ -55,7 +55,7 @@ def test_every_family_meets_the_bound(worst_error, family, name):
     [
         ("lfm2", "lavapipe"),
         pytest.param("qwen3_5", "subgroup8", marks=pytest.mark.heavy),
-        pytest.param("gemma3", "subgroup8", marks=pytest.mark.heavy),
+        pytest.param("gemma3", "subgroup8", marks=[pytest.mark.heavy, pytest.mark.exhaustive]),
         pytest.param("gemma3", "coopmat8", marks=pytest.mark.heavy),
         *(
             pytest.param(name, variant, marks=[pytest.mark.heavy, pytest.mark.exhaustive])

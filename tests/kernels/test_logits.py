@@ -149,7 +149,7 @@ AWKWARD_CASES = {
 
 
 SANITIZED_CASES = "lavapipe-group7", "subgroup16-one-layer"
-EXHAUSTIVE_CASES = "coopmat8-group7", "subgroup32-group1", "subgroup16-group9"
+EXHAUSTIVE_CASES = "coopmat8-group7", "coopmat8-tied", "subgroup32-group1", "subgroup16-group9"
 
 
 def awkward(name):

@@ -288,6 +288,7 @@ def test_drafts_end_where_confidence_falls(ingot, compile_with_drafter, oracle):
 
 
 @pytest.mark.heavy
+@pytest.mark.exhaustive
 def test_lookup_halves_smollm2s_passes_when_it_copies(compile_pack, smollm2):
     from tokenizers import Tokenizer
 

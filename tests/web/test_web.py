@@ -234,9 +234,8 @@ def without_prefill(pack, path):
     return write_pack(path, sections)
 
 
-@pytest.mark.parametrize(
-    "prompt", ["Once", pytest.param("The capital of France is", marks=pytest.mark.platforms)]
-)
+@pytest.mark.platforms
+@pytest.mark.parametrize("prompt", ["Once", "The capital of France is"])
 def test_smollm2_replies_as_on_vulkan(browser, ingot, compile_pack, smollm2, tmp_path, prompt):
     flags = ("--target", "lavapipe", "--target", "webgpu", "--quantization", "q4f16_1")
     pack = compile_pack(smollm2, *flags, context_window_size=32, prefill_chunk_size=8)
