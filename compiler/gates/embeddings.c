@@ -65,6 +65,17 @@ static bool encode_plain(const Trial *trial, TextEdges edges, const char *text, 
   return !status || fail(error, "%s", cause.message);
 }
 
+// The closing edge is the prompt's, so it stays.
+static bool cut_text(const Trial *trial, TextEdges edges, size_t room, Tokens *text, Error *error) {
+  if (text->count <= room) return true;
+  Tokens edge = {0};
+  if (edges.close && !encode_plain(trial, (TextEdges){0}, edges.close, &edge, error)) return false;
+  size_t kept = smaller(edge.count, room);
+  text->count = room - kept;
+  tokens_append(trial->arena, text, edge.items, kept);
+  return true;
+}
+
 // With the source's tokenizer, so that the gate covers the pack's too.
 static bool make_span(const Trial *trial, const char *text, Span *span, Error *error) {
   const Frame *frame =
@@ -76,7 +87,7 @@ static bool make_span(const Trial *trial, const char *text, Span *span, Error *e
   size_t around = frame->before.count + frame->between.count + frame->after.count;
   if (around + 2 * query.count >= trial->backend.context)
     return fail(error, "the context is too short to verify");
-  own.count = smaller(own.count, trial->backend.context - around - query.count);
+  if (!cut_text(trial, frame->text, trial->backend.context - around - query.count, &own, error)) return false;
   *span = samples_framed(trial->arena, frame, trial->embedder->reranks, query, own);
   return span->count || fail(error, "the text \"%.60s\" has no tokens", text);
 }

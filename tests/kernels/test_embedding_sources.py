@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from conversions import quantize_gguf
 from embedded_texts import QUERY, TEXTS, assert_close, embed, exhaustive, scores
 from llama_cpp import convert_to_gguf
+from programs import on_lavapipe
 from random_checkpoint import SPECIAL_TOKENS, write_json
 from random_embedder import TINY, reference_outputs, write_embedder
 from tokenizing import FAMILIES, character_map
@@ -187,11 +188,11 @@ def answers_of(folder):
 
 
 @torch.no_grad()
-def judged(folder, prompt):
+def judged(folder, prompt, query=QUERY, texts=FILLED):
     """The probability of yes against no, with each prompt tokenized whole."""
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    prompts = [prompt.format(query=QUERY, document=text) for text in FILLED]
+    prompts = [prompt.format(query=query, document=text) for text in texts]
     ids = [tokenizer.encode(text, add_special_tokens=False).ids for text in prompts]
     logits = torch.stack([model(torch.tensor([each])).logits[0, -1] for each in ids])
     return logits[:, list(answers_of(folder).values())].softmax(1)[:, :1].numpy()
@@ -223,6 +224,21 @@ def test_a_decoder_reranks_as_a_recipe_says(ingot, ingotc, judge, pack_of, tmp_p
     for change, message in ({"prompt": "{query}"}, "each text once"), ({"true_token_id": 999}, "no row 999"):
         flags = ("-o", tmp_path / "model.ingot", "--set", f"reranker={json.dumps(keys | change)}")
         assert message in ingotc.fails("compile", judge, *flags)
+
+
+def test_truncation_keeps_the_line_breaks_of_a_decoders_prompt(ingot, judge, compile_pack):
+    """Each character is a token. The prompt has 6, which leaves 58 for the query and the text."""
+    prompt, long = "Q{query}\nTe{document}\n\n", string.digits * 7
+    flags = (
+        "--quantization=q0f16",
+        "--set",
+        f"reranker={json.dumps(answers_of(judge) | {'prompt': prompt})}",
+    )
+    pack = compile_pack(judge, "--target=lavapipe", *flags, context_window_size=64, prefill_chunk_size=64)
+    for query, text, kept in (long, "ab", (56, 2)), ("ab", long, (2, 56)), (long, long, (29, 29)):
+        expected = judged(judge, prompt, query[: kept[0]], [text[: kept[1]]])
+        assert_close(embed(ingot, pack, [text], "--query", query, "--truncate"), expected)
+    assert on_lavapipe("ingotc").json("verify", pack, "--weights", judge, *flags[1:], "--json")["passed"]
 
 
 def test_a_decoder_saved_as_a_classifier_reads_markers_as_text(ingot, judge, pack_of, tmp_path):

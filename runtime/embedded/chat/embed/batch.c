@@ -124,11 +124,20 @@ static void cut_pair(Ids *query, Ids *text, size_t room) {
   longer->count = room - shorter->count;
 }
 
+// A text that was cut to `kept` tokens before `end` has lost its closing edge, which is the prompt's.
+static void restore_edge(Batch *batch, const char *edges_key, uint32_t *end, size_t kept) {
+  const char *close = utf8_of(&batch->vm, member(member(batch->settings, edges_key), "close"));
+  Ids edge = tokenize(batch, "", "", close, strlen(close));
+  size_t count = smaller(edge.count, kept);
+  if (edge.ids) memcpy(end - count, edge.ids, count * sizeof *end);
+}
+
 void batch_add_text(Batch *batch, const char *text, size_t size) {
   Vm *vm = &batch->vm;
   if (valid_utf8_size(text, size) < size) vm_reject(vm, "text %zu is not valid UTF-8", batch->count);
   Ids query = batch->query, own = tokenize(batch, query.ids ? "" : batch->prompt, "text_edges", text, size);
   size_t around = batch->before.count + batch->between.count + batch->after.count;
+  size_t uncut = own.count;
   if (must_cut(batch, query.count + own.count, around)) cut_pair(&query, &own, batch->context - around);
   uint32_t *tokens = vm_allocate(vm, around + query.count + own.count + 1, sizeof *tokens);
   if (!tokens) return;
@@ -136,6 +145,10 @@ void batch_add_text(Batch *batch, const char *text, size_t size) {
   ingot_embed_input input = {tokens};
   for (const Ids *part = parts; part < parts + COUNT_OF(parts); input.count += part++->count)
     if (part->ids) memcpy(tokens + input.count, part->ids, part->count * sizeof *tokens);
+  if (query.count < batch->query.count)
+    restore_edge(batch, "query_edges", tokens + batch->before.count + query.count, query.count);
+  if (own.count < uncut)
+    restore_edge(batch, "text_edges", tokens + input.count - batch->after.count, own.count);
   if (query.ids && value_is_true(member(batch->settings, "segments")))
     input.second_segment = input.count - own.count - batch->after.count;
   add_input(batch, input);
