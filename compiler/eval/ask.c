@@ -47,13 +47,15 @@ static bool open_journal(Job *job, const EvalTarget *target, const DevicePack *p
   json_t *origin = job_keep(job, json_object());
   if (!device_describe(pack, origin, error)) return false;
   const ingot_model_info *model = ingot_model_describe(pack->model);
-  const char *run = arena_format(arena, "%s %s %s %u %s", task->hash, task->questions.items[0].hash,
-                                 model->variant->name, task->max_tokens, model->device->name);
+  bool batched = target->slots != 1;
+  const char *run =
+      arena_format(arena, "%s %s %s %u %s%s", task->hash, task->questions.items[0].hash, model->variant->name,
+                   task->max_tokens, model->device->name, batched ? "" : " alone");
   const char *name =
       arena_format(arena, "replies-%.12s-%.8s.jsonl",
                    json_string_value(json_object_get(origin, "pack_sha256")), sha256_of_text(arena, run));
   const char *path = target->output ? target->output : path_resolve(arena, target->folder, name);
-  if (!journal_open(job, path, origin, task, journal, error)) return false;
+  if (!journal_open(job, path, origin, batched, task, journal, error)) return false;
   if (journal->replies.count)
     job_note(job, arena_format(arena, "%s already has %zu of the %zu replies", path, journal->replies.count,
                                task->questions.count));

@@ -36,6 +36,7 @@ static bool take_reply(Job *job, Journal *journal, const Task *task, json_t *lin
     return fail(error, "it answers another question than %s:%zu, or with another token limit", task->path,
                 question->line);
   PUSH(&job->arena, journal->replies, (SavedReply){text, (uint32_t)tokens, cut_off});
+  journal->has_batched |= json_is_true(json_object_get(line, "batched"));
   return true;
 }
 
@@ -87,13 +88,16 @@ static bool check_origin(const Journal *journal, const json_t *origin, Error *er
       return fail(error, "%s holds replies from another %s (%s); name another file with -o", journal->path,
                   *key, json_string_value(saved));
   }
-  return true;
+  return journal->adds_batched || !journal->has_batched ||
+         fail(error,
+              "%s holds replies from a batch, which --slots 1 may not repeat; name another file with -o",
+              journal->path);
 }
 
-bool journal_open(Job *job, const char *path, json_t *origin, const Task *task, Journal *journal,
-                  Error *error) {
+bool journal_open(Job *job, const char *path, json_t *origin, bool batched, const Task *task,
+                  Journal *journal, Error *error) {
   if (!output_check(job, "the replies", path, error)) return false;
-  *journal = (Journal){path, .file = fopen(path, "a+")};
+  *journal = (Journal){path, .adds_batched = batched, .file = fopen(path, "a+")};
   if (!journal->file) return fail_to_write(journal, error);
   int descriptor = fileno(journal->file);
   if (flock(descriptor, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
@@ -119,6 +123,7 @@ bool journal_append(Job *job, Journal *journal, const Task *task, SavedReply rep
       json_pack("{sI sO* sb ss ss si sb ss}", "line", (json_int_t)question->line, "id", question->id,
                 "correct", reply.correct, "expected", question->answer.text, "reply", reply.text, "tokens",
                 reply.tokens, "cut_off", reply.cut_off, "question_hash", question->hash);
+  if (journal->adds_batched) json_object_set_new(line, "batched", json_true());
   return write_line(journal, job_keep(job, line), error);
 }
 

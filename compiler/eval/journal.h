@@ -19,15 +19,17 @@ typedef struct {
   const char *path;
   json_t *origin;           // the first line
   LIST(SavedReply) replies; // to the task's first questions
+  bool has_batched;         // whether any of those that were read came from a batch
+  bool adds_batched;
   FILE *file;
 } Journal;
 
 // Both fail if the file answers other questions than the task's.
 bool journal_read(Job *job, const char *path, const Task *task, Journal *journal, Error *error);
 
-// Creates the file, or continues one of the same origin.
-bool journal_open(Job *job, const char *path, json_t *origin, const Task *task, Journal *journal,
-                  Error *error);
+// Creates the file, or continues one of the same origin. Only a `batched` run goes on from a batch's replies.
+bool journal_open(Job *job, const char *path, json_t *origin, bool batched, const Task *task,
+                  Journal *journal, Error *error);
 
 // Adds the reply to the next question.
 bool journal_append(Job *job, Journal *journal, const Task *task, SavedReply reply, Error *error);

@@ -138,8 +138,19 @@ def test_replies_are_greedy_saved_and_scored(evaluate, ingot, tiny_pack, tmp_pat
 def test_a_batch_gives_the_replies_of_one_session_in_order(evaluate, tmp_path):
     questions = [question(text, "", max_tokens=9 - i) for i, text in enumerate("abcdefg")]
     together = evaluate(questions, "-o", "together.jsonl")["replies"]
-    alone = evaluate(questions, "-o", "alone.jsonl", "--slots", 1)["replies"]
-    assert read_lines(tmp_path / together) == read_lines(tmp_path / alone)
+    origin, *alone = read_lines(tmp_path / evaluate(questions, "-o", "alone.jsonl", "--slots", 1)["replies"])
+    assert read_lines(tmp_path / together) == [origin, *(record | {"batched": True} for record in alone)]
+
+
+def test_one_slot_takes_no_replies_of_a_batch(evaluate, tmp_path):
+    questions = [question(text, "saved", max_tokens=1) for text in "ab"]
+    saved = replace_replies(tmp_path / evaluate(questions)["replies"], ["saved"] * 2)
+    assert evaluate(questions, "--slots", 1)["score"] == 0
+    assert "replies from a batch" in evaluate(questions, "--slots", 1, "-o", saved, status=1)
+
+    # 0.1.0 asked one by one, and wrote no such key.
+    write_lines(saved, [{k: v for k, v in line.items() if k != "batched"} for line in read_lines(saved)])
+    assert evaluate(questions)["score"] == evaluate(questions, "--slots", 1, "-o", saved)["score"] == 1
 
 
 def test_each_kind_of_match(evaluate, tmp_path):
