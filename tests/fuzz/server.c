@@ -46,7 +46,7 @@ static Answer generate(Server *server, const Generation *generation, Job *job) {
 static bool post(Server *server, const char *path, const char *data, size_t size) {
   const Route *route = find_route(path);
   Job *job = queue_add(server->queue, (Request){route, fuzz_copy(data, size), size});
-  EXPECT(job && queue_next(server->queue, false) == job);
+  EXPECT(job && queue_next(server->queue, NULL, false) == job);
   Answer answer = route->work ? route->work(server, job) : generate(server, route->generation, job);
   job_finish(job, answer.status, text_of(answer));
   job_release(job);

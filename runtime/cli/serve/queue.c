@@ -166,18 +166,11 @@ static Job *take_job(Queue *queue, Job **link) {
   return job;
 }
 
-Job *queue_next(Queue *queue, bool wait) {
+Job *queue_next(Queue *queue, RequestFilter *suits, bool wait) {
   pthread_mutex_lock(&queue->lock);
   while (wait && !queue->first && !queue->is_closed) pthread_cond_wait(&queue->added, &queue->lock);
-  Job *job = take_job(queue, &queue->first);
-  pthread_mutex_unlock(&queue->lock);
-  return job;
-}
-
-Job *queue_next_such(Queue *queue, bool (*suits)(const Request *request)) {
-  pthread_mutex_lock(&queue->lock);
   Job **link = &queue->first;
-  while (*link && !suits(&(*link)->request)) link = &(*link)->next;
+  while (*link && suits && !suits(&(*link)->request)) link = &(*link)->next;
   Job *job = take_job(queue, link);
   pthread_mutex_unlock(&queue->lock);
   return job;

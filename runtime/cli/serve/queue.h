@@ -50,11 +50,11 @@ void job_release(Job *job);
 
 // For the model's thread
 
-// The next job, or NULL. With `wait`, that is only once the queue is closed and empty.
-Job *queue_next(Queue *queue, bool wait);
+typedef bool RequestFilter(const Request *request);
 
-// The first waiting job whose request suits, or NULL.
-Job *queue_next_such(Queue *queue, bool (*suits)(const Request *request));
+// The first waiting job that `suits`, if that is given, or NULL. With `wait`, it first waits until the queue
+// has some job or is closed.
+Job *queue_next(Queue *queue, RequestFilter *suits, bool wait);
 
 const Request *job_request(const Job *job);
 bool job_is_cancelled(Job *job);

@@ -125,21 +125,6 @@ static void step_batch(Server *server, bool wait) {
   if (ingot_batch_step(server->batch, wait, &error) != INGOT_OK) note_breakage(server, &error);
 }
 
-static bool is_generation(const Request *request) { return request->route->generation; }
-
-// The first step collects what has finished. Other work has to wait, since it would hold this work up.
-void take_turns(Server *server) {
-  step_batch(server, false);
-  for (Task *task = server->tasks; task < server->tasks + server->slots; task++) {
-    if (task->job) continue;
-    Job *job = queue_next_such(server->queue, is_generation);
-    if (!job) break;
-    start_task(server, task, job);
-  }
-  take_all_turns(server);
-  step_batch(server, false);
-}
-
 static size_t count_busy(const Server *server) {
   size_t busy = 0;
   for (size_t i = 0; i < server->slots; i++) busy += server->tasks[i].job != NULL;
@@ -147,15 +132,25 @@ static size_t count_busy(const Server *server) {
 }
 
 // Returns false once the queue is closed and there is nothing left to do.
-static bool admit_jobs(Server *server) {
+static bool admit_jobs(Server *server, RequestFilter *suits) {
   for (Task *task = server->tasks; task < server->tasks + server->slots; task++) {
     if (task->job) continue;
     bool is_busy = count_busy(server);
-    Job *job = queue_next(server->queue, !is_busy);
+    Job *job = queue_next(server->queue, suits, !is_busy);
     if (!job) return is_busy;
     start_task(server, task, job);
   }
   return true;
+}
+
+static bool is_generation(const Request *request) { return request->route->generation; }
+
+// The first step collects what has finished. Other work has to wait, since it would hold this work up.
+void take_turns(Server *server) {
+  step_batch(server, false);
+  admit_jobs(server, is_generation);
+  take_all_turns(server);
+  step_batch(server, false);
 }
 
 static bool wants_help(const Task *task) {
@@ -194,7 +189,7 @@ void *run_worker(void *user) {
   Server *server = user;
   server->tasks = resize(NULL, server->slots, sizeof *server->tasks);
   for (size_t i = 0; i < server->slots; i++) server->tasks[i] = (Task){ingot_batch_session(server->batch, i)};
-  while (admit_jobs(server)) {
+  while (admit_jobs(server, NULL)) {
     bool all_wait = take_all_turns(server);
     spread_choices(server);
     step_batch(server, all_wait);
