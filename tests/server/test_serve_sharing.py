@@ -50,6 +50,24 @@ def test_many_choices_keep_nobody_waiting_and_end_with_their_client(server):
     server.await_load(0, 0)
 
 
+def test_choices_take_turns_with_requests_that_wait(ingot, roomy_pack):
+    few = SHORT | {"n": 3, "max_tokens": 2}
+    with serving(ingot, roomy_pack, "--slots", 1) as server:
+        alone = server.ask(TEXT, few).json
+        with closing(server.send(TEXT, SHORT | {"n": 128, "max_tokens": 20})) as many:
+            server.await_load(1, 0)
+            assert server.ask(TEXT, few).json["choices"] == alone["choices"]
+            assert server.ask("/health").json["running"] == 1
+
+            # A client that leaves between its turns frees its place in the queue at once.
+            with closing(server.send(TEXT, SHORT | {"max_tokens": 1000, "stream": True})) as long:
+                stream = long.getresponse()
+                with closing(stream), server.device("slow"):
+                    server.await_load(1, 1)
+                    many.close()
+                    server.await_load(1, 0)
+
+
 def test_four_alternating_chats_each_reuse_their_history(server):
     histories, lengths = [[] for _ in range(4)], [0] * 4
     for turn in range(12):

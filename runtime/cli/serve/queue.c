@@ -26,6 +26,7 @@ struct Job {
   enum { WAITING, RUNNING, FINISHED } stage;
   bool is_released, has_overflowed;
   pthread_cond_t changed;
+  Progress progress; // while it waits for another turn
 
   unsigned status;
   char *response;
@@ -80,6 +81,7 @@ static Job *create_job(Queue *queue, Request request) {
 }
 
 static void free_job(Job *job) {
+  if (job->progress.state) job->progress.discard(job->progress.state);
   pthread_cond_destroy(&job->changed);
   free(job->request.body);
   free(job->response);
@@ -183,6 +185,28 @@ bool job_is_cancelled(Job *job) {
   bool is_cancelled = job->is_released || job->has_overflowed || job->queue->is_closed;
   pthread_mutex_unlock(&job->queue->lock);
   return is_cancelled;
+}
+
+bool job_yield(Job *job, Progress progress) {
+  Queue *queue = job->queue;
+  pthread_mutex_lock(&queue->lock);
+  bool yields = queue->first && !job->is_released;
+  if (yields) {
+    *find_link(queue, NULL) = job;
+    job->next = NULL;
+    job->stage = WAITING;
+    job->progress = progress;
+    queue->load.running--;
+    queue->load.waiting++;
+  }
+  pthread_mutex_unlock(&queue->lock);
+  return yields;
+}
+
+void *job_resume(Job *job) {
+  void *state = job->progress.state;
+  job->progress.state = NULL;
+  return state;
 }
 
 // What has been read is dropped only once it outweighs the rest, which keeps the copying linear.

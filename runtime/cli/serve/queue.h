@@ -59,6 +59,19 @@ Job *queue_next(Queue *queue, RequestFilter *suits, bool wait);
 const Request *job_request(const Job *job);
 bool job_is_cancelled(Job *job);
 
+// What a job needs in order to go on. Any thread may `discard` it, if the client leaves.
+typedef struct {
+  void *state;
+  void (*discard)(void *state);
+} Progress;
+
+// Sends a running job to the back of the queue. Returns false, and does nothing, if no other job waits or the
+// client has left.
+bool job_yield(Job *job, Progress progress);
+
+// Takes back the state with which a job yielded. NULL if it is new.
+void *job_resume(Job *job);
+
 // Adds a server-sent event, which is named after the data's "type" if that is its first member. A job whose
 // client falls too far behind is cancelled.
 void job_send_event(Job *job, const char *data);

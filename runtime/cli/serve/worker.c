@@ -96,6 +96,51 @@ static void start_task(Server *server, Task *task, Job *job) {
   if (answer.status) finish_task(server, task, answer);
 }
 
+static size_t count_busy(const Server *server) {
+  size_t busy = 0;
+  for (size_t i = 0; i < server->slots; i++) busy += server->tasks[i].job != NULL;
+  return busy;
+}
+
+static bool wants_help(const Task *task) {
+  const Generation *generation =
+      task->state && !task->leader ? job_request(task->job)->route->generation : NULL;
+  return generation && generation->wants_help && generation->wants_help(task);
+}
+
+static size_t count_helpers(const Server *server, const Task *leader) {
+  size_t helpers = 0;
+  for (size_t i = 0; i < server->slots; i++) helpers += server->tasks[i].leader == leader;
+  return helpers;
+}
+
+// Between choices, the state uses no session, so this is safe on any thread.
+static void discard_task(void *saved) {
+  Task *task = saved;
+  job_request(task->job)->route->generation->end(task);
+  free(task);
+}
+
+// Between its choices, a job lets those that wait go first. A large one does not, or the queue could multiply
+// the memory that it takes once parsed.
+static void offer_slot(Server *server, Task *task) {
+  if (!wants_help(task) || count_helpers(server, task) || count_busy(server) < server->slots ||
+      job_request(task->job)->body_size > LARGE_JOB)
+    return;
+  Task *saved = resize(NULL, 1, sizeof *saved);
+  *saved = *task;
+  if (job_yield(task->job, (Progress){saved, discard_task}))
+    *task = (Task){task->session};
+  else
+    free(saved);
+}
+
+static void resume_task(Task *task, Task *saved) {
+  saved->session = task->session;
+  *task = *saved;
+  free(saved);
+}
+
 // Returns whether it has to wait for the GPU.
 static bool take_turn(Server *server, Task *task) {
   for (int events = 0; task->job && events < EVENTS_IN_A_TURN; events++) {
@@ -108,6 +153,8 @@ static bool take_turn(Server *server, Task *task) {
       finish_task(server, task, answer);
     else if (task->leader && task->has_ended_choice)
       *task = (Task){task->session};
+    else if (task->has_ended_choice)
+      offer_slot(server, task);
   }
   return false;
 }
@@ -125,12 +172,6 @@ static void step_batch(Server *server, bool wait) {
   if (ingot_batch_step(server->batch, wait, &error) != INGOT_OK) note_breakage(server, &error);
 }
 
-static size_t count_busy(const Server *server) {
-  size_t busy = 0;
-  for (size_t i = 0; i < server->slots; i++) busy += server->tasks[i].job != NULL;
-  return busy;
-}
-
 // Returns false once the queue is closed and there is nothing left to do.
 static bool admit_jobs(Server *server, RequestFilter *suits) {
   for (Task *task = server->tasks; task < server->tasks + server->slots; task++) {
@@ -138,7 +179,11 @@ static bool admit_jobs(Server *server, RequestFilter *suits) {
     bool is_busy = count_busy(server);
     Job *job = queue_next(server->queue, suits, !is_busy);
     if (!job) return is_busy;
-    start_task(server, task, job);
+    Task *saved = job_resume(job);
+    if (saved)
+      resume_task(task, saved);
+    else
+      start_task(server, task, job);
   }
   return true;
 }
@@ -151,18 +196,6 @@ void take_turns(Server *server) {
   admit_jobs(server, is_generation);
   take_all_turns(server);
   step_batch(server, false);
-}
-
-static bool wants_help(const Task *task) {
-  const Generation *generation =
-      task->state && !task->leader ? job_request(task->job)->route->generation : NULL;
-  return generation && generation->wants_help && generation->wants_help(task);
-}
-
-static size_t count_helpers(const Server *server, const Task *leader) {
-  size_t helpers = 0;
-  for (size_t i = 0; i < server->slots; i++) helpers += server->tasks[i].leader == leader;
-  return helpers;
 }
 
 // Of the tasks that have choices waiting, the one with the fewest helpers, or NULL.
