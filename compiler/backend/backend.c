@@ -15,23 +15,28 @@ typedef struct {
   const Model *drafter; // or NULL
   Targets targets;
   Built *results;
-  bool only_plans;
 } Workshop;
 
 Variant variant_begin(const Model *model, const Target *target) {
   return (Variant){.env = {target}, .main = {model}};
 }
 
-static void build_variant(const Workshop *workshop, const Target *target, Built *result) {
-  const Model *model = workshop->model;
-  Variant variant = variant_begin(model, target);
+// The caller frees the variant's arena.
+static Variant plan_variant(const Workshop *workshop, const Target *target, Built *result) {
+  Variant variant = variant_begin(workshop->model, target);
   variant.drafter.model = workshop->drafter;
+  result->built = variant_plan_buffers(&variant, &result->error);
+  result->over_limit = variant.over_limit;
+  return variant;
+}
+
+static void build_variant(const Workshop *workshop, const Target *target, Built *result) {
+  Variant variant = plan_variant(workshop, target, result);
   const char *dump_folder = workshop->options->dump_folder;
   Error *error = &result->error;
-  result->built =
-      variant_plan_buffers(&variant, error) &&
-      (workshop->only_plans || (variant_plan_programs(&variant, error) && variant_encode(&variant, error) &&
-                                (!dump_folder || dump_variant(&variant, dump_folder, error))));
+  result->built = result->built && variant_plan_programs(&variant, error) &&
+                  variant_encode(&variant, error) &&
+                  (!dump_folder || dump_variant(&variant, dump_folder, error));
   result->over_limit = variant.over_limit;
   bytes_append(&result->arena, &result->section, variant.section.items, variant.section.count);
   arena_free(&variant.arena);
@@ -45,26 +50,43 @@ static bool build_one(void *user, size_t index, float *scratch, Error *error) {
   return true;
 }
 
-static bool write_variants(Arena *arena, Workshop *workshop, PackWriter *writer, Error *error) {
+// An optional target may be over a limit, as long as another is not.
+static bool accept_results(Arena *arena, const Workshop *workshop, Error *error) {
   const BackendOptions *options = workshop->options;
-  size_t count = workshop->targets.count;
-  workshop->results = NEW(arena, Built, count);
-  parallel_for(options->threads, count, 0, build_one, workshop, error);
-
-  bool written = true, any_built = false;
-  for (size_t i = 0; i < count; i++) any_built |= workshop->results[i].built;
-  for (size_t i = 0; i < count; i++) {
-    Built *result = &workshop->results[i];
+  bool any_built = false;
+  for (size_t i = 0; i < workshop->targets.count; i++) any_built |= workshop->results[i].built;
+  for (size_t i = 0; i < workshop->targets.count; i++) {
+    const Built *result = &workshop->results[i];
     const Target *target = &workshop->targets.items[i];
-    if (written && result->built) {
-      written = workshop->only_plans || pack_writer_add(writer, PACK_SECTION_VARIANT, PACK_SECTION_REQUIRED,
-                                                        result->section.items, result->section.count, error);
-    } else if (written && !(any_built && result->over_limit && target->optional)) {
-      written = fail(error, "target %s: %s", target->name, result->error.message);
-    } else if (written && options->note) {
+    if (result->built) continue;
+    if (!(any_built && result->over_limit && target->optional))
+      return fail(error, "target %s: %s", target->name, result->error.message);
+    if (options->note)
       options->note(options->user,
                     arena_format(arena, "left out target %s: %s", target->name, result->error.message));
-    }
+  }
+  return true;
+}
+
+static bool check_variants(Arena *arena, Workshop *workshop, Error *error) {
+  workshop->results = NEW(arena, Built, workshop->targets.count);
+  for (size_t i = 0; i < workshop->targets.count; i++) {
+    Variant variant = plan_variant(workshop, &workshop->targets.items[i], &workshop->results[i]);
+    arena_free(&variant.arena);
+  }
+  return accept_results(arena, workshop, error);
+}
+
+static bool write_variants(Arena *arena, Workshop *workshop, PackWriter *writer, Error *error) {
+  size_t count = workshop->targets.count;
+  workshop->results = NEW(arena, Built, count);
+  parallel_for(workshop->options->threads, count, 0, build_one, workshop, error);
+
+  bool written = accept_results(arena, workshop, error);
+  for (Built *result = workshop->results; result < workshop->results + count; result++) {
+    if (written && result->built)
+      written = pack_writer_add(writer, PACK_SECTION_VARIANT, PACK_SECTION_REQUIRED, result->section.items,
+                                result->section.count, error);
     arena_free(&result->arena);
   }
   return written;
@@ -101,10 +123,10 @@ bool backend_check(const BackendOptions *options, const TensorSource *source, Er
   least.note = NULL;
   if (!least.quantization.format) least.quantization.format = format_find("q3");
   Model model, drafter;
-  Workshop workshop = {&model, &least, least.draft ? &drafter : NULL, .only_plans = true};
+  Workshop workshop = {&model, &least, least.draft ? &drafter : NULL};
   bool fits = model_build_matrices(&arena, &least, source, &model, error) &&
               (!least.draft || drafter_build(&arena, &least, &model, &drafter, error)) &&
-              choose_targets(&arena, &workshop, error) && write_variants(&arena, &workshop, NULL, error);
+              choose_targets(&arena, &workshop, error) && check_variants(&arena, &workshop, error);
   arena_free(&arena);
   return fits;
 }
