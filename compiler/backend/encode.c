@@ -2,7 +2,6 @@
 #include "compiler/backend/variant.h"
 #include "compiler/kernels/batch.h"
 #include "compiler/kernels/overlap.h"
-#include "compiler/kernels/resident/resident.h"
 #include "compiler/kernels/rows.h"
 #include "compiler/kernels/self_test.h"
 #include "compiler/kir/narrow.h"
@@ -116,8 +115,7 @@ static bool build(Encoder *encoder, Task *task, bool is_in_model, Error *error) 
   }
   Launch launch = task->build(&encoder->variant->arena, &task->spec);
   const Target *target = encoder->variant->env.target;
-  task->can_overlap = is_in_model && may_overlap(&task->spec) && task->build != gather_kernel &&
-                      task->build != resident_kernel &&
+  task->can_overlap = is_in_model && may_overlap(&task->spec) && !launch.never_overlaps &&
                       overlap_enclose(&encoder->variant->arena, &task->spec, &launch);
   if (target->device_subgroup_size)
     launch.kernel = kir_narrow(&encoder->variant->arena, &launch.kernel, target->subgroup_size,

@@ -151,6 +151,7 @@ bool same_spec(const KernelSpec *a, const KernelSpec *b);
 typedef struct {
   KirKernel kernel;
   uint32_t groups[3];
+  bool never_overlaps; // with the dispatches around it; see overlap.h
 } Launch;
 
 typedef Launch KernelBuilder(Arena *arena, const KernelSpec *spec);

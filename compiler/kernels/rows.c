@@ -121,7 +121,7 @@ Launch gather_kernel(Arena *arena, const KernelSpec *spec) {
   return_if(either(ge(unit, units),
                    ge(sub(quot(index, STRIP_ROWS), spec->matrix.first_strip), spec->matrix.strips)));
   gather_unit(&table, token, index, min(unit, units - 1));
-  return (Launch){kir_end(), {groups, spec->rows, 1}};
+  return (Launch){kir_end(), {groups, spec->rows, 1}, .never_overlaps = true}; // it clears the counters
 }
 
 Launch last_row_kernel(Arena *arena, const KernelSpec *spec) {

@@ -208,5 +208,5 @@ Launch resident_kernel(Arena *arena, const KernelSpec *spec) {
     run_layer(&resident);
   }
   prefetch_finish(&resident.ahead, spec->output);
-  return (Launch){kir_end(), {target->resident_groups, 1, 1}};
+  return (Launch){kir_end(), {target->resident_groups, 1, 1}, .never_overlaps = true};
 }
