@@ -20,18 +20,15 @@ static const char *take_until(Arena *arena, const char **text, const char *separ
 // NULL if the passage is no conversation, or the model has no template that takes it.
 static const char *as_chat(Arena *arena, const TextProcessor *processor, const char *passage) {
   if (!processor->template_size || !strstr(passage, TURN_BREAK)) return NULL;
-  const char *messages = "";
-  for (size_t i = 0; *passage; i++) {
-    json_t *message = json_pack("{ss ss}", "role", i % 2 ? "assistant" : "user", "content",
-                                take_until(arena, &passage, TURN_BREAK));
-    size_t size = json_dumpb(message, NULL, 0, 0);
-    char *text = NEW(arena, char, size + 1);
-    json_dumpb(message, text, size, 0);
-    json_decref(message);
-    messages = arena_format(arena, "%s%s%s", messages, i ? ", " : "", text);
-  }
-  return processor_render(arena, processor, NULL, arena_format(arena, "{\"messages\": [%s]}", messages),
-                          &(Error){0});
+  json_t *messages = json_array(), *request = json_pack("{so}", "messages", messages);
+  for (size_t i = 0; *passage; i++)
+    json_array_append_new(messages, json_pack("{ss ss}", "role", i % 2 ? "assistant" : "user", "content",
+                                              take_until(arena, &passage, TURN_BREAK)));
+  size_t size = json_dumpb(request, NULL, 0, 0);
+  char *text = NEW(arena, char, size + 1);
+  json_dumpb(request, text, size, 0);
+  json_decref(request);
+  return processor_render(arena, processor, NULL, text, &(Error){0});
 }
 
 static const char *as_prose(Arena *arena, const char *passage) {
