@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 bool starts_with(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
 
@@ -41,6 +42,18 @@ bool path_make_folder(Arena *arena, const char *path, Error *error) {
   if (!mkdir(path, 0777)) return true;
   int cause = errno;
   return path_is_folder(path) || fail(error, "cannot create the folder %s: %s", path, strerror(cause));
+}
+
+const char *path_temporary_folder(void) {
+  const char *folder = getenv("TMPDIR");
+  if (folder && *folder) return folder;
+  return access("/var/tmp", W_OK) ? "/tmp" : "/var/tmp";
+}
+
+int path_make_temporary(Arena *arena, const char *purpose, const char **path) {
+  char *name = arena_format(arena, "%s/ingot-%s-XXXXXX", path_temporary_folder(), purpose);
+  *path = name;
+  return mkstemp(name);
 }
 
 const char *path_name(const char *path) {

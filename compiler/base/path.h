@@ -21,6 +21,12 @@ bool path_is_folder(const char *path);
 // Creates a folder and its parents, unless they exist.
 bool path_make_folder(Arena *arena, const char *path, Error *error);
 
+// TMPDIR, or else /var/tmp, since /tmp is often in memory.
+const char *path_temporary_folder(void);
+
+// Creates a file there, named after its `purpose`. Returns its descriptor, or -1 with errno set.
+int path_make_temporary(Arena *arena, const char *purpose, const char **path);
+
 // The part after the last slash, and the part before it ("." if there is none).
 const char *path_name(const char *path);
 const char *path_folder(Arena *arena, const char *path);

@@ -6,11 +6,11 @@
 #include "compiler/base/half.h"
 #include "compiler/base/numbers.h"
 #include "compiler/base/output.h"
+#include "compiler/base/path.h"
 #include "compiler/weights/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define XXH_INLINE_ALL
@@ -129,12 +129,10 @@ void rounded_replace(Rounded *rounded, const char *tensor, const WeightFormat *f
   own->stored = replacement;
 }
 
-// /tmp is often in memory. The file loses its name at once, so that nothing outlasts the process.
+// The file loses its name at once, so that nothing outlasts the process.
 bool rounded_begin(Rounded *rounded, Error *error) {
-  const char *folder = getenv("TMPDIR");
-  if (!folder || !*folder) folder = access("/var/tmp", W_OK) ? "/tmp" : "/var/tmp";
-  char *path = arena_format(&rounded->job->arena, "%s/ingot-rounded-XXXXXX", folder);
-  int descriptor = mkstemp(path), cause = errno;
+  const char *path;
+  int descriptor = path_make_temporary(&rounded->job->arena, "rounded", &path), cause = errno;
   if (descriptor >= 0) {
     unlink(path);
     rounded->file = (WeightFile){path, descriptor, rounded->size};
@@ -143,7 +141,7 @@ bool rounded_begin(Rounded *rounded, Error *error) {
   }
   return !cause ||
          fail(error, "cannot keep %.0f MB of rounded weights in %s: %s; TMPDIR can name another folder",
-              (double)rounded->size / 1e6, folder, strerror(cause));
+              (double)rounded->size / 1e6, path_temporary_folder(), strerror(cause));
 }
 
 bool rounded_write(const Rounded *rounded, const char *tensor, uint64_t row, Codes codes, Error *error) {

@@ -4,6 +4,7 @@
 #include "compiler/backend/simulation.h"
 #include "compiler/base/build.h"
 #include "compiler/base/output.h"
+#include "compiler/base/path.h"
 #include "compiler/calibration/calibration.h"
 #include "compiler/metadata/metadata.h"
 #include "compiler/recipe/quantization.h"
@@ -12,7 +13,6 @@
 #include "runtime/embedded/core/pack.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -93,8 +93,7 @@ static bool choose_formats(const QuantizationRecord *record, const Recipe *recip
 
 // The backend reads importance from a path. The file is never committed, so Ctrl-C removes it too.
 static bool write_temporary(Arena *arena, Bytes bytes, StagedFile *file, Error *error) {
-  const char *folder = getenv("TMPDIR");
-  const char *path = arena_format(arena, "%s/ingot-importance", folder && *folder ? folder : "/tmp");
+  const char *path = arena_format(arena, "%s/ingot-importance", path_temporary_folder());
   if (!staged_open(file, path, FILE_PRIVATE)) return output_fail(path, error);
   errno = ENOSPC; // which a short write does not set
   if (write(file->descriptor, bytes.items, bytes.count) == (ssize_t)bytes.count) return true;

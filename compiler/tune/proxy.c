@@ -2,25 +2,23 @@
 
 #include "compiler/backend/formats.h"
 #include "compiler/base/numbers.h"
+#include "compiler/base/path.h"
 #include "compiler/metadata/metadata.h"
 #include "compiler/tune/random_weights.h"
 #include "compiler/tune/sweeps.h"
 #include "compiler/weights/safetensors.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { SMALL_VOCABULARY = 2048, LAYERS_BYTES = 200 << 20, LEAST_LAYERS = 2 };
 
 static const char *make_temporary_file(Arena *arena, Error *error) {
-  const char *folder = getenv("TMPDIR");
-  if (!folder || !*folder) folder = "/tmp";
-  char *path = arena_format(arena, "%s/ingot-tune-XXXXXX", folder);
-  int descriptor = mkstemp(path);
+  const char *path;
+  int descriptor = path_make_temporary(arena, "tune", &path), cause = errno;
   if (descriptor < 0) {
-    fail(error, "cannot create a temporary file in %s: %s", folder, strerror(errno));
+    fail(error, "cannot create a temporary file in %s: %s", path_temporary_folder(), strerror(cause));
     return NULL;
   }
   close(descriptor);
