@@ -6,6 +6,7 @@
 
 typedef struct {
   uint32_t header, next, merge; // `header` and `next` are 0 for an if
+  size_t known;                 // the values from before it
 } Block;
 
 typedef struct {
@@ -77,6 +78,15 @@ static uint32_t compute(SpirvModule *module, uint32_t opcode, uint32_t type, con
   return all.words[1];
 }
 
+// The same for one that depends on nothing but its operands, and so may have been emitted already.
+static uint32_t derive(SpirvModule *module, uint32_t opcode, uint32_t type, const uint32_t *words,
+                       size_t count) {
+  uint32_t start = (uint32_t)module->body.count, fresh = compute(module, opcode, type, words, count);
+  uint32_t id = repeats_merge(module->arena, &module->repeats, &module->body, start);
+  if (id != fresh) module->next_id = fresh;
+  return id;
+}
+
 static uint32_t emit_operation(SpirvModule *module, const KirNode *node) {
   KirScalar scalar = node->operands[0]->type.scalar;
   uint32_t opcode = scalar == KIR_BOOL  ? opcodes[node->op].on_bool
@@ -94,7 +104,10 @@ static uint32_t emit_operation(SpirvModule *module, const KirNode *node) {
   for (size_t i = 0; i < KIR_MAX_OPERANDS && node->operands[i]; i++)
     add_word(&operands, node->operands[i]->id);
   if (node->op == KIR_EXTRACT || node->op == KIR_INSERT) add_word(&operands, node->literal);
-  return compute(module, opcode, spirv_type(module, node->type), operands.words, operands.count);
+  bool is_pure =
+      form != REDUCTION && form != EXCHANGE && node->op != KIR_READ && node->op != KIR_MATRIX_MULTIPLY_ADD;
+  return (is_pure ? derive : compute)(module, opcode, spirv_type(module, node->type), operands.words,
+                                      operands.count);
 }
 
 // SPIR-V's own accumulating form saturates, which takes three times as long on NVIDIA's GPUs.
@@ -115,26 +128,26 @@ static uint32_t address_of(SpirvModule *module, const KirNode *node) {
   const KirType address_type = {KIR_U32, 2};
   uint32_t parameters = spirv_parameters(module), member = spirv_number(module, 1 + node->memory->binding);
   uint32_t slot =
-      compute(module, SpvOpAccessChain, spirv_pointer_type(module, SpvStorageClassPushConstant, address_type),
-              OPERANDS(parameters, member));
-  return compute(module, SpvOpLoad, spirv_type(module, address_type), &slot, 1);
+      derive(module, SpvOpAccessChain, spirv_pointer_type(module, SpvStorageClassPushConstant, address_type),
+             OPERANDS(parameters, member));
+  return derive(module, SpvOpLoad, spirv_type(module, address_type), &slot, 1);
 }
 
 // An index's constant part is added in a step of its own, where a driver can make it part of the instruction.
 static uint32_t addressed_pointer(SpirvModule *module, const KirNode *node) {
   uint32_t view = spirv_memory(module, node->memory), address = address_of(module, node);
-  uint32_t start = compute(module, SpvOpBitcast, view, &address, 1), first_member = spirv_number(module, 0);
+  uint32_t start = derive(module, SpvOpBitcast, view, &address, 1), first_member = spirv_number(module, 0);
 
   const KirNode *index = node->operands[0];
   bool split = kir_is_offset(index);
   uint32_t type =
       spirv_pointer_type(module, SpvStorageClassPhysicalStorageBuffer, spirv_element(module, node->memory));
-  uint32_t pointer = compute(module, SpvOpAccessChain, type,
-                             OPERANDS(start, first_member, (split ? index->operands[0] : index)->id));
+  uint32_t pointer = derive(module, SpvOpAccessChain, type,
+                            OPERANDS(start, first_member, (split ? index->operands[0] : index)->id));
   if (!split) return pointer;
   // OpPtrAccessChain would be shorter, but would lose the view's promise that nothing writes here.
-  uint32_t rebased = compute(module, SpvOpBitcast, view, &pointer, 1);
-  return compute(module, SpvOpAccessChain, type, OPERANDS(rebased, first_member, index->operands[1]->id));
+  uint32_t rebased = derive(module, SpvOpBitcast, view, &pointer, 1);
+  return derive(module, SpvOpAccessChain, type, OPERANDS(rebased, first_member, index->operands[1]->id));
 }
 
 static uint32_t element_pointer(SpirvModule *module, const KirNode *node) {
@@ -145,7 +158,7 @@ static uint32_t element_pointer(SpirvModule *module, const KirNode *node) {
   add_word(&chain, node->operands[0]->id);
   SpvStorageClass storage = shared ? SpvStorageClassWorkgroup : SpvStorageClassStorageBuffer;
   uint32_t type = spirv_pointer_type(module, storage, spirv_element(module, node->memory));
-  return compute(module, SpvOpAccessChain, type, chain.words, chain.count);
+  return derive(module, SpvOpAccessChain, type, chain.words, chain.count);
 }
 
 // Under Vulkan's memory model, an access has to say which others take part.
@@ -212,10 +225,10 @@ static uint32_t emit_input(SpirvModule *module, const KirNode *node) {
   uint32_t pointer = chain.words[0];
   if (chain.count > 1) {
     SpvStorageClass storage = is_parameter ? SpvStorageClassPushConstant : SpvStorageClassInput;
-    pointer = compute(module, SpvOpAccessChain, spirv_pointer_type(module, storage, node->type), chain.words,
-                      chain.count);
+    pointer = derive(module, SpvOpAccessChain, spirv_pointer_type(module, storage, node->type), chain.words,
+                     chain.count);
   }
-  return compute(module, SpvOpLoad, spirv_type(module, node->type), &pointer, 1);
+  return derive(module, SpvOpLoad, spirv_type(module, node->type), &pointer, 1);
 }
 
 static uint32_t emit_variable(SpirvModule *module, const KirNode *node) {
@@ -242,7 +255,7 @@ static void begin_loop(Emitter *emitter) {
   SpirvModule *module = &emitter->module;
   uint32_t first = module->next_id, body = first + 3;
   module->next_id += 4;
-  Block loop = {.header = first, .next = first + 1, .merge = first + 2};
+  Block loop = {.header = first, .next = first + 1, .merge = first + 2, .known = module->repeats.known.count};
   jump(module, loop.header, loop.header);
   // Kernels unroll what they want unrolled.
   EMIT(module, SpvOpLoopMerge, loop.merge, loop.next, SpvLoopControlDontUnrollMask);
@@ -256,7 +269,7 @@ static void emit_control(Emitter *emitter, const KirNode *node) {
     begin_loop(emitter);
   } else if (node->op == KIR_BEGIN_IF) {
     uint32_t merge = branch_on(module, node->operands[0]);
-    PUSH(module->arena, emitter->blocks, (Block){.merge = merge});
+    PUSH(module->arena, emitter->blocks, (Block){.merge = merge, .known = module->repeats.known.count});
   } else if (node->op == KIR_RETURN_IF) {
     uint32_t merge = branch_on(module, node->operands[0]);
     spirv_write(module, &module->body, SpvOpReturn, NULL, 0);
@@ -269,6 +282,7 @@ static void emit_control(Emitter *emitter, const KirNode *node) {
   } else {
     assert(emitter->blocks.count);
     Block block = emitter->blocks.items[--emitter->blocks.count];
+    repeats_forget(&module->repeats, block.known);
     if (block.header) jump(module, block.next, block.next);
     jump(module, block.header ? block.header : block.merge, block.merge);
   }

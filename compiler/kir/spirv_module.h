@@ -1,7 +1,7 @@
 // A SPIR-V module under construction: its sections, and one id for each type, constant and memory.
 #pragma once
 
-#include "compiler/kir/spirv.h"
+#include "compiler/kir/spirv_repeats.h"
 
 #include <spirv/unified1/spirv.h>
 
@@ -23,6 +23,7 @@ typedef struct {
   Words decorations, globals, locals, body, inputs;
   LIST(uint32_t) interned; // where each type and constant starts in `globals`
   uint32_t built_ins[KIR_LANE + 1], parameters;
+  Repeats repeats;
 } SpirvModule;
 
 void spirv_write(SpirvModule *module, Words *section, uint32_t opcode, const uint32_t *operands,
