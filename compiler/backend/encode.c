@@ -117,7 +117,7 @@ static bool build(Encoder *encoder, Task *task, bool is_in_model, Error *error) 
   const Target *target = encoder->variant->env.target;
   task->can_overlap = is_in_model && may_overlap(&task->spec) && !launch.never_overlaps &&
                       overlap_enclose(&encoder->variant->arena, &task->spec, &launch);
-  if (target->device_subgroup_size)
+  if (target->device_subgroup_size && launch.kernel.threads >= target->subgroup_size)
     launch.kernel = kir_narrow(&encoder->variant->arena, &launch.kernel, target->subgroup_size,
                                target->device_subgroup_size);
   if (target->addresses) launch.kernel.uses |= KIR_USES_ADDRESSES;
