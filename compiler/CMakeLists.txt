@@ -6,6 +6,7 @@ file(GLOB template_vm CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/embedded/c
 file(GLOB tokenizer CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/embedded/text/*.c)
 add_library(ingot_compiler STATIC ${sources} ${template_vm} ${tokenizer} ${PROJECT_SOURCE_DIR}/runtime/embedded/core/base.c)
 target_compile_options(ingot_compiler PRIVATE -UNDEBUG) # a mistake in a kernel must not become a pack
+target_compile_options(ingot_compiler PRIVATE -fno-math-errno) # or square roots cannot be vectors
 target_include_directories(ingot_compiler PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
 target_link_libraries(ingot_compiler PUBLIC ingot_fetch PkgConfig::JANSSON PkgConfig::NETTLE PkgConfig::PCRE2
                                             PkgConfig::YAML SPIRV-Tools-static Threads::Threads m)

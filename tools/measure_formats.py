@@ -16,8 +16,8 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 WINDOW = 512
-FORMATS = """q3 q3_k pal4 iq4_xs q4f16_1 q4 iq4 mxfp4 q4_k q4_offset q5 q5_k q5_offset pal6 q6 q6_k q6_fine
-q8_channel pal8 q8 q0f16"""
+FORMATS = """nl3 q3 q3_k pal4 nl4 iq4_xs q4f16_1 q4 iq4 mxfp4 q4_k q4_offset nl5 q5 q5_k q5_offset pal6 q6
+q6_k q6_fine q8_channel pal8 q8 q0f16"""
 CALIBRATED = "q4 iq4 q5 q6"
 
 

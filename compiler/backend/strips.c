@@ -75,7 +75,7 @@ static bool gather_row_codes(const StripReader *reader, RowSource source, Codes 
   memset(codes.codes + filled * CODE_RUN, (int)strip->format->zero, (runs - filled) * CODE_RUN);
   for (size_t run = filled; run < runs; run++)
     codes.scales[run] = codes.offsets[run] = codes.scale_bases[run] = codes.offset_bases[run] = 0;
-  for (size_t run = 0; !strip->format->has_superblocks && run < filled; run++) {
+  for (size_t run = 0; !strip->format->superblock && run < filled; run++) {
     codes.scales[run] = round_to_half(codes.scales[run]);
     codes.offsets[run] = round_to_half(codes.offsets[run]);
   }

@@ -29,6 +29,16 @@ INLINED void add_scaled(float *sums, const float *values, float scale, size_t co
   for (; i < count; i++) sums[i] += values[i] * scale;
 }
 
+INLINED float select_float(int condition, float yes, float no) {
+  return float_from_bits(select_bits(condition, float_bits(yes), float_bits(no)));
+}
+
+// A NaN gives `least`.
+INLINED float nearest_whole(float value, float least, float most) {
+  value = select_float(value > least, value, least);
+  return (select_float(value < most, value, most) + 0x1.8p23F) - 0x1.8p23F;
+}
+
 // e^x, with x held within ±60 so that products of the result stay clear of slow subnormal numbers.
 INLINED float exponential(float x) {
   uint32_t magnitude = float_bits(x) & 0x7fffffffU, limit = float_bits(60);

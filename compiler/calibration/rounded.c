@@ -7,6 +7,7 @@
 #include "compiler/base/numbers.h"
 #include "compiler/base/output.h"
 #include "compiler/base/path.h"
+#include "compiler/quant/strip.h"
 #include "compiler/weights/file.h"
 
 #include <errno.h>
@@ -38,8 +39,31 @@ struct Rounded {
   uint64_t size; // of the codes
 };
 
+// A run's scale and offset as f16. With superblocks, those are the bases as a pack has them.
+typedef struct {
+  uint16_t scale, offset;
+  int8_t scale_multiple, offset_multiple;
+} Head;
+
 static size_t head_bytes(const WeightFormat *format) {
-  return format->has_superblocks ? 4 * sizeof(float) : 2 * sizeof(uint16_t);
+  return format->superblock ? sizeof(Head) : offsetof(Head, scale_multiple);
+}
+
+static Head head_of(const WeightFormat *format, Codes run) {
+  if (!format->superblock) return (Head){half_from_float(*run.scales), half_from_float(*run.offsets)};
+  return (Head){half_from_float(*run.scale_bases / (MULTIPLE_STEP * level_step(format))),
+                half_from_float(*run.offset_bases / MULTIPLE_STEP),
+                nearest_multiple(format, *run.scales, *run.scale_bases),
+                nearest_multiple(format, *run.offsets, *run.offset_bases)};
+}
+
+static void take_head(const WeightFormat *format, Head head, Codes run) {
+  *run.scales = half_to_float(head.scale), *run.offsets = half_to_float(head.offset);
+  if (!format->superblock) return;
+  *run.scale_bases = *run.scales * MULTIPLE_STEP * level_step(format);
+  *run.offset_bases = *run.offsets * MULTIPLE_STEP;
+  *run.scales = multiple_value(format, head.scale_multiple, *run.scale_bases);
+  *run.offsets = multiple_value(format, head.offset_multiple, *run.offset_bases);
 }
 
 static size_t run_bytes(const WeightFormat *format) {
@@ -47,12 +71,8 @@ static size_t run_bytes(const WeightFormat *format) {
 }
 
 static void pack_run(const WeightFormat *format, Codes run, uint8_t *bytes) {
-  float whole[] = {*run.scales, *run.offsets, *run.scale_bases, *run.offset_bases};
-  uint16_t halves[] = {half_from_float(*run.scales), half_from_float(*run.offsets)};
-  if (format->has_superblocks)
-    memcpy(bytes, whole, sizeof whole);
-  else
-    memcpy(bytes, halves, sizeof halves);
+  Head head = head_of(format, run);
+  memcpy(bytes, &head, head_bytes(format));
   for (size_t part = 0, bits = format->bits; part < CODE_RUN / WORD_CODES; part++) {
     uint64_t word = 0;
     for (size_t i = 0; i < WORD_CODES; i++) word |= (uint64_t)run.codes[part * WORD_CODES + i] << i * bits;
@@ -61,11 +81,9 @@ static void pack_run(const WeightFormat *format, Codes run, uint8_t *bytes) {
 }
 
 static void unpack_run(const WeightFormat *format, const uint8_t *bytes, Codes run) {
-  uint16_t halves[2];
-  memcpy(halves, bytes, sizeof halves);
-  float whole[4] = {half_to_float(halves[0]), half_to_float(halves[1])};
-  if (format->has_superblocks) memcpy(whole, bytes, sizeof whole);
-  *run.scales = whole[0], *run.offsets = whole[1], *run.scale_bases = whole[2], *run.offset_bases = whole[3];
+  Head head = {0};
+  memcpy(&head, bytes, head_bytes(format));
+  take_head(format, head, run);
   bytes += head_bytes(format);
   for (size_t part = 0, bits = format->bits; part < CODE_RUN / WORD_CODES; part++) {
     uint64_t word;

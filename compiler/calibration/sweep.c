@@ -144,7 +144,7 @@ static bool round_rows(const Rounding *task, size_t item, Strip *strip, Error *e
 
   const Input *input = input_of(task->layer, task->op);
   const Moments *moments = &input->moments[input->count > 1 ? expert : 0];
-  feedback_begin(strip);
+  strip_choose_bases(strip);
   for (size_t i = 0; i < moments->blocks.count; i++)
     feedback_round(&moments->blocks.items[i].feedback, sweep->tries, strip);
   for (size_t row = 0; row < rows; row++)

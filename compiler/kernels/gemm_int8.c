@@ -48,13 +48,12 @@ Launch quantize_operand_kernel(Arena *arena, const KernelSpec *spec) {
   // Without its last bits, the scale has an exact product with INTEGER_BIAS.
   Value scale = bitcast(F32, bit_and(bitcast(U32, mul(block_peak(values), 1.0 / 127)), ~3U));
   Value inverse = quot(1.0, scale), total = empty_sum();
-  for (uint32_t i = 0; i < BLOCK_COLUMNS; i++) values[i] = mul(values[i], inverse);
 
   Array output = rows_of(advance(work_array(KIR_READ_WRITE, U32X4, spec->output),
                                  input_index(tiles, token, mul(block, BLOCK_VECTORS))),
                          8);
   for (uint32_t i = 0; i < BYTE_VECTORS; i++) {
-    Value bytes = round_to_bytes(&values[i * UNIT_COLUMNS]);
+    Value bytes = round_to_bytes(&values[i * UNIT_COLUMNS], inverse);
     total = add_products(bytes, filled(U32X4, 0x01010101), total);
     store(at(output, i), 0, bytes);
   }
@@ -82,7 +81,7 @@ static void stage_unit(const StagedGemm *gemm, Value row, Value index, const Uni
     offsets[i] = unit->format->has_offsets ? unit_offset(unit, i) : value_of(0.0);
   }
   store(unit_factors(block, own, quot(rem(row, 4), 2)), quot(row, 4),
-        bitcast(U32X4, vec4(unit_scale(unit, 0), unit_scale(unit, 1), offsets[0], offsets[1])));
+        bitcast(U32X4, vec4(unit_byte_scale(unit, 0), unit_byte_scale(unit, 1), offsets[0], offsets[1])));
 }
 
 static void stage_input(const StagedGemm *gemm, Value token, Value index, Value words) {

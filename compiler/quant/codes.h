@@ -1,7 +1,10 @@
 // Quantized weights before they are laid out, as an encoder makes them or a checkpoint holds them.
 #pragma once
 
+#include "compiler/base/arithmetic.h"
 #include "compiler/quant/format.h"
+
+#include <math.h>
 
 enum { CODE_RUN = 16 };
 
@@ -24,7 +27,19 @@ static inline Codes codes_after(Codes codes, size_t count) {
                  codes.offset_bases + runs};
 }
 
-// These two are for formats with scales.
+// The levels of a companded format, by their step: code - zero. These two become vectors.
+INLINED float expand(float step, float zero) {
+  float x = step * (1 / zero);
+  return x + x * fabsf(x);
+}
+
+// The inverse, but for an offset that makes the nearest whole step that of the nearest level.
+INLINED float compress(float level, float zero) {
+  return copysignf(sqrtf(fabsf(level) * (zero * zero) + (zero * zero - 1) / 4) - zero / 2, level);
+}
+
+// These three are for formats with scales.
+float code_level(const WeightFormat *format, uint32_t code);
 void codes_widen(const WeightFormat *format, Codes codes, size_t runs, float *values);
 uint8_t nearest_code(const WeightFormat *format, float level);
 

@@ -19,9 +19,10 @@ Unit unit_load(const WeightFormat *format, StripAddress strip, Value tile, Value
   }
   Value index = mad(tile, TILE_UNITS, unit), row_pair = quot(unit, 4);
   Array scales = strip_array(strip, format->has_offsets ? 2 : 1, layout.scales);
-  if (format->has_superblocks) {
-    loaded.parts[UNIT_SCALES] =
-        load(scales, mad(quot(tile, SUPERBLOCK / TILE_COLUMNS), STRIP_ROWS / 2, row_pair));
+  if (format->superblock) {
+    Value superblock =
+        format->superblock == GROUP_ROW ? value_of(0) : quot(tile, format->superblock / TILE_COLUMNS);
+    loaded.parts[UNIT_SCALES] = load(scales, mad(superblock, STRIP_ROWS / 2, row_pair));
     loaded.parts[UNIT_MULTIPLES] =
         load(strip_array(strip, 1, layout.multiples), quot(index, units_per_multiples(format)));
     if (!format->has_offsets)
@@ -77,6 +78,13 @@ static float code_origin(const WeightFormat *format) {
   return (float)(format->curve ? format->curve->centre : format->zero);
 }
 
+// What one more in a code adds to that argument, or to the level if it has none.
+static float code_step(const WeightFormat *format, float level_step) {
+  return format->levels == LEVELS_COMPANDED ? 1 / (float)format->zero : level_step;
+}
+
+static Value expanded(Value x) { return mad(x, abs_of(x), x); }
+
 // A table's level, in steps of `step` as the argument is, plus a bias so large that it is rounded to the
 // grid.
 static Value follow_curve(const WeightFormat *format, Value argument, float step, float bias) {
@@ -91,7 +99,7 @@ static Value follow_curve(const WeightFormat *format, Value argument, float step
 // Drivers would cancel a curve's bias before it had rounded anything. They cannot see through a magnitude,
 // which costs nothing.
 static Value without_bias(const WeightFormat *format, Value biased, float bias) {
-  return sub(format->curve ? abs_of(biased) : biased, bias);
+  return bias == 0 ? biased : sub(format->curve ? abs_of(biased) : biased, bias);
 }
 
 Value unit_level(const Unit *unit, uint32_t row, uint32_t column) {
@@ -99,13 +107,14 @@ Value unit_level(const Unit *unit, uint32_t row, uint32_t column) {
   if (format->levels == LEVELS_F16)
     return part(unpack_halves(code_word(unit, row * 8 + column / 2)), column % 2);
   if (format_has_palette(format)) return part(unpack_halves(palette_entry(unit, row, column)), row);
-  // Leaves the code where it is, in a float in which its lowest bit is worth 1, and takes the leading bit
-  // away.
+  // Leaves the code where it is, in a float in which its lowest bit is worth a step, and takes the leading
+  // bit away.
   uint32_t place;
   Value word = find_code(unit, row, column, &place);
-  float leading = (float)(1U << (23 - place));
+  float step = code_step(format, 1), leading = (float)(1U << (23 - place)) * step;
   Value bits = bit_or(bit_and(word, ((1U << format->bits) - 1) << place), in_register(float_bits(leading)));
-  Value centred = sub(bitcast(F32, bits), leading + code_origin(format));
+  Value centred = sub(bitcast(F32, bits), leading + code_origin(format) * step);
+  if (format->levels == LEVELS_COMPANDED) return expanded(centred);
   if (!format->curve) return centred;
   float bias = INTEGER_BIAS * (float)format->curve->grid;
   return without_bias(format, follow_curve(format, centred, 1, bias), bias);
@@ -120,16 +129,19 @@ static Value as_halves(Value word) { return bitcast(F16X2, word); }
 static Value stored_factors(const Unit *unit, Factor factor, HalvesReader *read) {
   const float leading = 1024 * MULTIPLE_STEP;
   Value stored = read(part(unit->parts[UNIT_SCALES], factor));
-  if (!unit->format->has_superblocks) return stored;
+  if (!unit->format->superblock) return stored;
   Value shift =
       unit->format->has_offsets ? value_of(factor == OFFSETS ? 8 : 0) : unit->parts[UNIT_MULTIPLE_SHIFT];
   Value biased = bit_or(bit_and(shr(unit->parts[UNIT_MULTIPLES], shift), 0x00ff00ff), two_halves(leading));
-  return mul(stored, sub(read(biased), leading + 128 * MULTIPLE_STEP));
+  Value multiples = sub(read(biased), leading + 128 * MULTIPLE_STEP), product = mul(stored, multiples);
+  return unit->format->superblock == GROUP_ROW ? mul(product, abs_of(multiples)) : product;
 }
 
-Value unit_scale(const Unit *unit, uint32_t row) {
-  return mul(part(stored_factors(unit, SCALES, unpack_halves), row), level_step(unit->format));
+static Value scale_times(const Unit *unit, uint32_t row, float step) {
+  return mul(part(stored_factors(unit, SCALES, unpack_halves), row), step);
 }
+
+Value unit_scale(const Unit *unit, uint32_t row) { return scale_times(unit, row, level_step(unit->format)); }
 
 Value unit_offset(const Unit *unit, uint32_t row) {
   return part(stored_factors(unit, OFFSETS, unpack_halves), row);
@@ -155,16 +167,16 @@ static uint32_t pair_place(const WeightFormat *format, uint32_t pair) {
 }
 
 static float leading_bit(const WeightFormat *format, uint32_t pair) {
-  return (float)(1024 >> pair_place(format, pair)) * level_step(format);
+  return (float)(1024 >> pair_place(format, pair)) * code_step(format, level_step(format));
 }
 
 static float code_bias(const WeightFormat *format, uint32_t pair) {
-  return leading_bit(format, pair) + code_origin(format) * level_step(format);
+  return leading_bit(format, pair) + code_origin(format) * code_step(format, level_step(format));
 }
 
 float pair_bias(const WeightFormat *format, uint32_t pair) {
   if (format->curve) return 1536 * (float)format->curve->grid * level_step(format);
-  return format->group ? code_bias(format, pair) : 0;
+  return format->levels == LEVELS_EVEN ? code_bias(format, pair) : 0;
 }
 
 // The tricks of unit_level, on two f16 at once.
@@ -175,8 +187,9 @@ Value unit_biased_pair(const Unit *unit, uint32_t row, uint32_t pair) {
     return bitcast(U32, vec2(part(as_halves(palette_entry(unit, row, 2 * pair)), row),
                              part(as_halves(palette_entry(unit, row, 2 * pair + 1)), row)));
   Value codes = place_pair(unit, row, pair, pair_place(format, pair), two_halves(leading_bit(format, pair)));
-  if (!format->curve) return codes;
+  if (format->levels == LEVELS_EVEN) return codes;
   Value centred = sub(as_halves(codes), code_bias(format, pair));
+  if (format->levels == LEVELS_COMPANDED) return bitcast(U32, expanded(centred));
   return bitcast(U32, follow_curve(format, centred, level_step(format), pair_bias(format, pair)));
 }
 
@@ -193,12 +206,12 @@ Value unit_weight_pair(const Unit *unit, uint32_t row, uint32_t pair) {
 // Word w has pairs p and p + 2, interleaved, which one mask takes from 4-bit codes.
 static uint32_t first_pair_of(uint32_t word) { return word / 2 * 4 + word % 2; }
 
-Value round_to_bytes(const Value values[UNIT_COLUMNS]) {
+Value round_to_bytes(const Value values[UNIT_COLUMNS], Value factor) {
   Value words[4];
   for (uint32_t word = 0; word < 4; word++) {
     words[word] = value_of(0);
     for (uint32_t byte = 0; byte < 4; byte++) {
-      Value rounded = add(values[2 * first_pair_of(word) + byte % 2 * 4 + byte / 2], INTEGER_BIAS);
+      Value rounded = mad(values[2 * first_pair_of(word) + byte % 2 * 4 + byte / 2], factor, INTEGER_BIAS);
       Value placed = shl(bit_and(bitcast(U32, rounded), 0xff), 8 * byte);
       words[word] = byte ? bit_or(words[word], placed) : placed;
     }
@@ -213,11 +226,19 @@ static Value code_bytes(const Unit *unit, uint32_t row, uint32_t word) {
   return place_pair(unit, row, pair, 0, shl(place_pair(unit, row, pair + 2, 0, value_of(0)), 8));
 }
 
+static float bytes_per_level(const WeightFormat *format) {
+  return format->levels == LEVELS_COMPANDED ? 64 : 1;
+}
+
+Value unit_byte_scale(const Unit *unit, uint32_t row) {
+  return scale_times(unit, row, level_step(unit->format) / bytes_per_level(unit->format));
+}
+
 Value unit_bytes(const Unit *unit, uint32_t row) {
   Value parts[UNIT_COLUMNS];
-  if (unit->format->curve) {
+  if (unit->format->levels != LEVELS_EVEN) {
     for (uint32_t column = 0; column < UNIT_COLUMNS; column++) parts[column] = unit_level(unit, row, column);
-    return round_to_bytes(parts);
+    return round_to_bytes(parts, value_of(bytes_per_level(unit->format)));
   }
   // Each byte is 128 more than its level before its top bit is flipped, so none borrows from the next.
   for (uint32_t word = 0; word < 4; word++)

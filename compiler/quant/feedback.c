@@ -84,12 +84,7 @@ void feedback_factor(const Feedback *feedback, const float *moments) {
 }
 
 bool format_takes_feedback(const WeightFormat *format) {
-  return format->quantize == quantize_by_search || format->has_superblocks;
-}
-
-// Superblocks keep the bases that they have without feedback.
-void feedback_begin(Strip *strip) {
-  if (strip->format->has_superblocks) strip_quantize(strip);
+  return format->quantize == quantize_by_search || format->superblock;
 }
 
 // Unrolled, these loops would no longer be vectors.
@@ -116,10 +111,6 @@ typedef struct {
   float scale[TRIAL_LANES], offset[TRIAL_LANES], cost[TRIAL_LANES], levels[FEEDBACK_COLUMNS][TRIAL_LANES];
 } Trial;
 
-INLINED float select_float(int condition, float yes, float no) {
-  return float_from_bits(select_bits(condition, float_bits(yes), float_bits(no)));
-}
-
 INLINED void round_to_levels(const WeightFormat *format, const float *restrict values,
                              float *restrict levels) {
   uint32_t count = 1U << format->bits;
@@ -131,11 +122,12 @@ INLINED void round_to_levels(const WeightFormat *format, const float *restrict v
     }
     return;
   }
-  float least = -(float)format->zero, most = least + (float)(count - 1);
-  EACH (lane, TRIAL_LANES) {
-    float value = select_float(values[lane] > least, values[lane], least);
-    levels[lane] = (select_float(value < most, value, most) + 0x1.8p23F) - 0x1.8p23F;
-  }
+  float zero = (float)format->zero, most = (float)(count - 1) - zero;
+  if (format->levels == LEVELS_COMPANDED)
+    EACH (lane, TRIAL_LANES)
+      levels[lane] = expand(nearest_whole(compress(values[lane], zero), -zero, most), zero);
+  else
+    EACH (lane, TRIAL_LANES) levels[lane] = nearest_whole(values[lane], -zero, most);
 }
 
 WIDEST_VECTORS static void run_trial(const Group *restrict group, Trial *restrict trial) {
@@ -195,7 +187,7 @@ static void fit_plainly(const Group *group, float scale[STRIP_ROWS], float offse
     strip.importance[row] = group->costs;
   }
   quantize_by_search(&strip);
-  if (!group->format->has_superblocks) strip_avoid_subnormals(&strip);
+  if (!group->format->superblock) strip_avoid_subnormals(&strip);
   for (size_t row = 0; row < STRIP_ROWS; row++) {
     scale[row] = scales[row * width / CODE_RUN];
     offset[row] = offsets[row * width / CODE_RUN];
@@ -204,8 +196,9 @@ static void fit_plainly(const Group *group, float scale[STRIP_ROWS], float offse
 
 // The nearest scales or offsets that the format can store.
 static void make_storable(const WeightFormat *format, const float *bases, float *values) {
-  if (format->has_superblocks)
-    EACH (row, STRIP_ROWS) values[row] = nearest_multiple(values[row], bases[row]);
+  if (format->superblock)
+    EACH (row, STRIP_ROWS)
+      values[row] = multiple_value(format, nearest_multiple(format, values[row], bases[row]), bases[row]);
   else
     EACH (row, STRIP_ROWS) values[row] = round_to_half(values[row]);
 }
@@ -254,11 +247,8 @@ static void store_group(const Group *group, const uint32_t *columns, float *erro
     EACH (row, STRIP_ROWS)
       errors[j * STRIP_ROWS + row] -= group->levels[j][row] * group->scale[row] + group->offset[row];
   for (size_t row = 0; row < STRIP_ROWS; row++) {
-    for (size_t j = 0; j < format->group; j++) {
-      float level = group->levels[j][row];
-      codes.codes[row * width + columns[j]] =
-          format->table ? nearest_code(format, level) : (uint8_t)((int)level + (int)format->zero);
-    }
+    for (size_t j = 0; j < format->group; j++)
+      codes.codes[row * width + columns[j]] = nearest_code(format, group->levels[j][row]);
     for (size_t j = 0; j < format->group; j += CODE_RUN) {
       codes.scales[(row * width + columns[j]) / CODE_RUN] = group->scale[row];
       codes.offsets[(row * width + columns[j]) / CODE_RUN] = group->offset[row];

@@ -26,8 +26,6 @@ void feedback_factor(const Feedback *feedback, const float *moments);
 // Whether the format's scales are searched.
 bool format_takes_feedback(const WeightFormat *format);
 
-// Call it once a strip has its values, before its blocks are rounded.
-void feedback_begin(Strip *strip);
-
 // values -> codes, in the block's columns. Each group's scale is the best of `tries`, a multiple of 4.
+// Superblocks must have their bases.
 void feedback_round(const Feedback *feedback, uint32_t tries, Strip *strip);

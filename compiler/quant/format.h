@@ -16,10 +16,11 @@
 enum { STRIP_ROWS = 16, TILE_COLUMNS = 64, TILE_UNITS = 32, UNIT_COLUMNS = 16 };
 
 typedef enum {
-  LEVELS_EVEN,    // code - zero
-  LEVELS_TABLE,   // table[code]
-  LEVELS_PALETTE, // from a table of the strip's even rows, or one of its odd rows
-  LEVELS_F16,     // the code itself
+  LEVELS_EVEN,      // code - zero
+  LEVELS_COMPANDED, // x + x |x|, where x is code / zero - 1: closest near 0, as weights are
+  LEVELS_TABLE,     // table[code]
+  LEVELS_PALETTE,   // from a table of the strip's even rows, or one of its odd rows
+  LEVELS_F16,       // the code itself
 } Levels;
 
 enum { GROUP_ROW = 1 << 30, SUPERBLOCK = 256 };
@@ -41,9 +42,10 @@ typedef struct {
   uint32_t bits, zero;
   uint32_t group; // columns that share a scale: 16, 32 or GROUP_ROW; 0 if there are no scales
   bool has_offsets;
-  // Scales and offsets are f16. With superblocks, each is instead a signed byte times an f16 *base*, which
-  // SUPERBLOCK columns share.
-  bool has_superblocks;
+  // Scales and offsets are f16. With superblocks, each is instead a *multiple* of an f16 *base*, which this
+  // many columns share: 0, SUPERBLOCK or GROUP_ROW. A multiple is a signed byte, m. A whole row needs a wider
+  // range, so there it stands for m |m| / 128.
+  uint32_t superblock;
   const int8_t *table; // in rising order
   const LevelCurve *curve;
 } WeightFormat;
@@ -63,7 +65,9 @@ const WeightFormat *format_holding(const WeightFormat *a, const WeightFormat *b)
 // A pack's scales are those of levels that go in steps of this power of two. That makes each about half of
 // its group's largest weight, and so keeps it clear of f16's subnormals, which some drivers read as zero.
 static inline float level_step(const WeightFormat *format) {
-  return format->levels == LEVELS_TABLE ? 1.0F / 64 : format->group ? 4 / (float)(1U << format->bits) : 1;
+  return format->levels == LEVELS_TABLE  ? 1.0F / 64
+         : format->levels == LEVELS_EVEN ? 4 / (float)(1U << format->bits)
+                                         : 1;
 }
 
 // In the same way, its bases are those of multiples that go in steps of this.
@@ -92,7 +96,6 @@ uint32_t unit_registers(const WeightFormat *format);
 
 static inline bool format_has_palette(const WeightFormat *format) { return format->levels == LEVELS_PALETTE; }
 
-// Whether its products may round their inputs to int8: its levels are bytes, and coarse enough to hide that.
-static inline bool format_suits_int8(const WeightFormat *format) {
-  return (format->levels == LEVELS_EVEN || format->levels == LEVELS_TABLE) && format->bits < 8;
-}
+// Whether its products may round their inputs to int8: its levels fit bytes, and are coarse enough to hide
+// that.
+static inline bool format_suits_int8(const WeightFormat *format) { return format->group && format->bits < 8; }

@@ -85,14 +85,15 @@ static void pack_scales(const Strip *strip, uint8_t *bytes) {
 }
 
 static void pack_bases(const Strip *strip, uint8_t *bytes) {
-  for (size_t column = 0; column < strip->width; column += SUPERBLOCK)
+  for (size_t column = 0; column < strip->width; column += strip->format->superblock)
     for (size_t row = 0; row < STRIP_ROWS; row += 2)
       bytes = put_scales(strip, strip->codes.scale_bases, strip->codes.offset_bases,
                          (row * strip->width + column) / CODE_RUN, 1 / MULTIPLE_STEP, bytes);
 }
 
-static uint8_t multiple_of(const float *values, const float *bases, size_t run) {
-  return (uint8_t)(bases[run] == 0 ? 128 : 128 + values[run] / bases[run]);
+static uint8_t biased_multiple(const WeightFormat *format, const float *values, const float *bases,
+                               size_t run) {
+  return (uint8_t)(128 + nearest_multiple(format, values[run], bases[run]));
 }
 
 static void pack_multiples(const Strip *strip, uint8_t *bytes) {
@@ -101,10 +102,10 @@ static void pack_multiples(const Strip *strip, uint8_t *bytes) {
   for (uint32_t unit = 0; unit < strip->width / TILE_COLUMNS * TILE_UNITS;
        unit += units_per_multiples(format)) {
     for (size_t row = 0, run = even_run(strip, unit); row < 2; row++, run += strip->width / CODE_RUN) {
-      *bytes++ = multiple_of(codes->scales, codes->scale_bases, run);
-      *bytes++ = format->has_offsets
-                     ? multiple_of(codes->offsets, codes->offset_bases, run)
-                     : multiple_of(codes->scales, codes->scale_bases, run + format->group / CODE_RUN);
+      *bytes++ = biased_multiple(format, codes->scales, codes->scale_bases, run);
+      *bytes++ = format->has_offsets ? biased_multiple(format, codes->offsets, codes->offset_bases, run)
+                                     : biased_multiple(format, codes->scales, codes->scale_bases,
+                                                       run + format->group / CODE_RUN);
     }
   }
 }
@@ -127,7 +128,7 @@ void strip_pack(const Strip *strip, uint8_t *bytes) {
   case 8: pack_codes(strip, 8, bytes); break;
   default: pack_codes(strip, 16, bytes);
   }
-  if (format->has_superblocks) pack_multiples(strip, bytes + layout.multiples);
-  if (format->group) (format->has_superblocks ? pack_bases : pack_scales)(strip, bytes + layout.scales);
+  if (format->superblock) pack_multiples(strip, bytes + layout.multiples);
+  if (format->group) (format->superblock ? pack_bases : pack_scales)(strip, bytes + layout.scales);
   if (format_has_palette(format)) pack_palette(strip, bytes + layout.palette);
 }

@@ -3,15 +3,13 @@
 //
 // A strip's 16 rows are searched side by side, as the lanes of a vector. No sum crosses lanes, so the result
 // is the same at any vector width.
-#include "compiler/base/half.h"
-#include "compiler/base/wide.h"
+#include "compiler/base/arithmetic.h"
 #include "compiler/quant/strip.h"
 
 #include <math.h>
 
 // Unrolled, this loop would no longer be one vector.
 #define EACH_ROW(row) _Pragma("GCC unroll 1") for (size_t row = 0; row < STRIP_ROWS; row++)
-#define INLINE __attribute__((always_inline)) static inline
 
 #ifdef INGOT_SANITIZE // with a check on every access, the unrolled loops take a minute to compile
 #define UNROLLED
@@ -21,19 +19,19 @@
 
 enum { MOST_COLUMNS = 32, TRIES_EACH_WAY = 4 };
 
-typedef float Lanes[STRIP_ROWS];
+typedef float PerRow[STRIP_ROWS];
 
 // The same columns of every row.
 typedef struct {
   size_t columns;
-  float least, most; // levels
-  Lanes values[MOST_COLUMNS], weights[MOST_COLUMNS];
-  Lanes lowest, highest;
+  float least, most; // code - zero
+  PerRow values[MOST_COLUMNS], weights[MOST_COLUMNS];
+  PerRow lowest, highest;
 } Group;
 
 // Large weights count for more than their error alone says: clipping them costs a model dearly.
-INLINE void weigh_group(const Strip *strip, size_t first, Group *group) {
-  Lanes mean = {0};
+INLINED void weigh_group(const Strip *strip, size_t first, Group *group) {
+  PerRow mean = {0};
   for (size_t i = 0; i < group->columns; i++)
     EACH_ROW (row) mean[row] += fabsf(group->values[i][row]) * (1.0F / (float)group->columns);
   for (size_t i = 0; i < group->columns; i++)
@@ -43,7 +41,7 @@ INLINE void weigh_group(const Strip *strip, size_t first, Group *group) {
       group->weights[i][row] *= strip->importance[row][first + i];
 }
 
-INLINE void load_group(const Strip *strip, size_t first, Group *group) {
+INLINED void load_group(const Strip *strip, size_t first, Group *group) {
   // Rows are often a multiple of 4 KiB apart, so reading down a column would thrash one set of the cache.
   float rows[STRIP_ROWS][MOST_COLUMNS];
   EACH_ROW (row)
@@ -60,14 +58,16 @@ INLINE void load_group(const Strip *strip, size_t first, Group *group) {
   }
 }
 
-INLINE float nearest_even_level(const Group *group, float value) {
+// As code - zero.
+INLINED float nearest_step(const Group *group, Levels levels, float value) {
+  if (levels == LEVELS_COMPANDED) value = compress(value, -group->least);
   value = value > group->least ? value : group->least;
   value = value < group->most ? value : group->most;
   return (value + 0x1.8p23F) - 0x1.8p23F;
 }
 
 // The code of the nearest level in the table, and that level.
-INLINE int32_t nearest_in_table(float value, float *level) {
+INLINED int32_t nearest_in_table(float value, float *level) {
   int32_t code = 0, whole = (int32_t)IQ4_LEVELS[0];
   UNROLLED
   for (size_t i = 1; i < COUNT_OF(IQ4_LEVELS); i++) {
@@ -80,25 +80,26 @@ INLINE int32_t nearest_in_table(float value, float *level) {
 }
 
 // 0 for a divisor that is 0, or far too small for f16.
-INLINE float quotient(float dividend, float divisor) {
+INLINED float quotient(float dividend, float divisor) {
   bool usable = fabsf(divisor) > 1e-20F;
   return float_from_bits(select_bits(usable, float_bits(dividend / divisor), 0));
 }
 
 // The best fit so far, for each row. `gain` is how much of the weighted sum of squares it explains.
 typedef struct {
-  Lanes scale, offset, gain;
+  PerRow scale, offset, gain;
 } Fit;
 
 // Puts the largest magnitude at level `reach`, so the scale takes a sign and no level goes to waste.
-INLINE void try_reach(const Group *restrict group, size_t columns, bool table, float reach, Fit *best) {
+INLINED void try_reach(const Group *restrict group, size_t columns, Levels levels, float reach, Fit *best) {
   EACH_ROW (row) {
     float largest = group->highest[row] > -group->lowest[row] ? group->highest[row] : group->lowest[row];
     float inverse = quotient(reach, largest), products = 0, squares = 0;
     UNROLLED
     for (size_t i = 0; i < columns; i++) {
-      float scaled = group->values[i][row] * inverse, level = nearest_even_level(group, scaled);
-      if (table) nearest_in_table(scaled, &level);
+      float scaled = group->values[i][row] * inverse, level = nearest_step(group, levels, scaled);
+      if (levels == LEVELS_COMPANDED) level = expand(level, -group->least);
+      if (levels == LEVELS_TABLE) nearest_in_table(scaled, &level);
       float weighted = group->weights[i][row] * level;
       products += weighted * group->values[i][row];
       squares += weighted * level;
@@ -111,13 +112,13 @@ INLINE void try_reach(const Group *restrict group, size_t columns, bool table, f
 }
 
 // Spreads the values over `span` levels, centred on the format's.
-INLINE void try_span(const Group *group, float span, Fit *best) {
-  Lanes inverse, total = {0}, levels = {0}, squares = {0}, values = {0}, products = {0};
+INLINED void try_span(const Group *group, float span, Fit *best) {
+  PerRow inverse, total = {0}, levels = {0}, squares = {0}, values = {0}, products = {0};
   EACH_ROW (row) inverse[row] = quotient(span, group->highest[row] - group->lowest[row]);
   for (size_t i = 0; i < group->columns; i++) {
     EACH_ROW (row) {
       float value = group->values[i][row] - group->lowest[row], weight = group->weights[i][row];
-      float level = nearest_even_level(group, value * inverse[row] + (group->most - span) / 2);
+      float level = nearest_step(group, LEVELS_EVEN, value * inverse[row] + (group->most - span) / 2);
       total[row] += weight;
       levels[row] += weight * level;
       squares[row] += weight * level * level;
@@ -136,11 +137,11 @@ INLINE void try_span(const Group *group, float span, Fit *best) {
   }
 }
 
-INLINE float within_half(float value) {
+INLINED float within_half(float value) {
   return round_to_half(value > 65504 ? 65504 : value < -65504 ? -65504 : value);
 }
 
-INLINE void store_group(Strip *strip, size_t first, const Group *group, bool table, const Fit *fit) {
+INLINED void store_group(Strip *strip, size_t first, const Group *group, Levels levels, const Fit *fit) {
   EACH_ROW (row) {
     float scale = within_half(fit->scale[row]), offset = within_half(fit->offset[row]);
     float inverse = quotient(1, scale);
@@ -149,8 +150,9 @@ INLINE void store_group(Strip *strip, size_t first, const Group *group, bool tab
     uint8_t *restrict codes = strip->codes.codes + start;
     for (size_t i = 0; i < group->columns; i++) {
       float scaled = (values[i] - offset) * inverse, level;
-      codes[i] = (uint8_t)(table ? nearest_in_table(scaled, &level)
-                                 : (int32_t)(nearest_even_level(group, scaled) - group->least));
+      codes[i] =
+          (uint8_t)(levels == LEVELS_TABLE ? nearest_in_table(scaled, &level)
+                                           : (int32_t)(nearest_step(group, levels, scaled) - group->least));
     }
     for (size_t run = start / CODE_RUN; run < (start + group->columns) / CODE_RUN; run++) {
       strip->codes.scales[run] = scale;
@@ -159,12 +161,17 @@ INLINE void store_group(Strip *strip, size_t first, const Group *group, bool tab
   }
 }
 
-INLINE void search(Strip *strip, size_t columns, bool table, bool offsets) {
+// Between one try and the next, in levels.
+static float reach_step(const WeightFormat *format) {
+  if (format->levels == LEVELS_TABLE) return 4;
+  if (format->levels == LEVELS_COMPANDED) return format->bits == 3 ? 0.125F : 0.0625F;
+  return format->has_offsets || format->bits == 3 ? 0.25F : 0.25F * (float)(format->bits - 3);
+}
+
+INLINED void search(Strip *strip, size_t columns, Levels levels, bool offsets) {
   const WeightFormat *format = strip->format;
   Group group = {columns, -(float)format->zero, (float)((1U << format->bits) - 1 - format->zero)};
-  float step = table                          ? 4
-               : offsets || format->bits == 3 ? 0.25F
-                                              : 0.25F * (float)(format->bits - 3); // in levels
+  float step = reach_step(format);
   for (size_t first = 0; first < strip->width; first += columns) {
     Fit best = {0};
     load_group(strip, first, &group);
@@ -173,23 +180,24 @@ INLINE void search(Strip *strip, size_t columns, bool table, bool offsets) {
       if (offsets)
         try_span(&group, group.most + (float)i * step, &best);
       else
-        try_reach(&group, columns, table, (table ? (float)IQ4_LEVELS[0] : group.least) + (float)i * step,
-                  &best);
+        try_reach(&group, columns, levels, code_level(format, 0) + (float)i * step, &best);
     }
-    store_group(strip, first, &group, table, &best);
+    store_group(strip, first, &group, levels, &best);
   }
 }
 
 WIDEST_VECTORS static void search_in_format(Strip *strip) {
   const WeightFormat *format = strip->format;
   if (format->has_offsets)
-    search(strip, 32, false, true);
+    search(strip, 32, LEVELS_EVEN, true);
   else if (format->levels == LEVELS_TABLE)
-    search(strip, 32, true, false);
+    search(strip, 32, LEVELS_TABLE, false);
+  else if (format->levels == LEVELS_COMPANDED)
+    search(strip, 32, LEVELS_COMPANDED, false);
   else if (format->group == 32)
-    search(strip, 32, false, false);
+    search(strip, 32, LEVELS_EVEN, false);
   else
-    search(strip, 16, false, false);
+    search(strip, 16, LEVELS_EVEN, false);
 }
 
 void quantize_by_search(Strip *strip) { search_in_format(strip); }

@@ -36,14 +36,18 @@ void strip_avoid_subnormals(Strip *strip);
 // What that does for a format with superblocks. It may overwrite the values.
 void strip_avoid_subnormal_bases(Strip *strip);
 
+// values -> bases, if the format has them. They leave room for the scales that error feedback may ask for.
+void strip_choose_bases(Strip *strip);
+
 // codes -> values, as the kernels decode them
 void strip_dequantize(Strip *strip);
 
 // codes -> bytes
 void strip_pack(const Strip *strip, uint8_t *bytes);
 
-// The scale or offset that a superblock with this base can hold.
-float nearest_multiple(float value, float base);
+// Between a superblock's scale or offset, and the byte that stands for it.
+int8_t nearest_multiple(const WeightFormat *format, float value, float base);
+float multiple_value(const WeightFormat *format, int8_t multiple, float base);
 
 // The encoders.
 void quantize_as_mlc(Strip *strip);

@@ -4,21 +4,17 @@
 
 #include <math.h>
 
-static float level_of(const WeightFormat *format, uint32_t code) {
-  return (float)(format->levels == LEVELS_TABLE ? format->table[code] : (int)code - (int)format->zero);
-}
-
 static void rescale_run(Strip *strip, size_t run, float scale) {
   float ratio = strip->codes.scales[run] / scale;
   uint8_t *codes = strip->codes.codes + run * CODE_RUN;
   for (size_t i = 0; i < CODE_RUN; i++)
-    codes[i] = nearest_code(strip->format, level_of(strip->format, codes[i]) * ratio);
+    codes[i] = nearest_code(strip->format, code_level(strip->format, codes[i]) * ratio);
   strip->codes.scales[run] = scale;
 }
 
 void strip_avoid_subnormals(Strip *strip) {
   const WeightFormat *format = strip->format;
-  if (format->has_superblocks) {
+  if (format->superblock) {
     strip_avoid_subnormal_bases(strip);
     return;
   }

@@ -84,6 +84,9 @@ def test_the_formats_with_a_definition(held, original):
 @pytest.mark.parametrize(
     ("name", "bits", "group", "rival"),
     [
+        ("nl3", 3, 32, None),
+        ("nl4", 4, 32, "Q4_0"),
+        ("nl5", 5, 32, "Q5_0"),
         ("q3", 3, 32, None),
         ("q4", 4, 32, "Q4_0"),
         ("iq4", 4, 32, "Q4_0"),
@@ -108,6 +111,30 @@ def test_searching_beats_rounding(held, original, name, bits, group, rival):
         assert most_levels(tensors[tensor].reshape(-1, group)) <= 2**bits
     np.testing.assert_allclose(tensors[EMBEDDING][:4], original[EMBEDDING][:4], rtol=1e-3, atol=1e-7)
     assert tensors[EMBEDDING][4, 0] == pytest.approx(60000, rel=1e-3)
+
+
+@pytest.mark.parametrize("bits", [3, 4, 5])
+def test_companded_levels_lose_less_than_even_ones(held, original, bits):
+    companded, even = held(f"nl{bits}"), held(f"q{bits}")
+    assert squared_error(companded[UP], original[UP]) < 0.9 * squared_error(even[UP], original[UP])
+
+    # Some scale makes each group's weights the documented levels.
+    x = np.arange(2**bits) / 2 ** (bits - 1) - 1
+    levels = x + x * np.abs(x)
+    for group in companded[UP][:4].reshape(-1, 32):
+        scales = group[np.abs(group).argmax()] / levels[levels != 0]
+        assert np.abs(group[:, None, None] / scales[:, None] - levels).min(-1).max(0).min() < 1e-5
+
+
+def test_one_huge_weight_spares_the_rest_of_its_row(ingotc, tmp_path):
+    """A row's scales are multiples of one base, and real models have weights 300 times their neighbours."""
+    with custom_checkpoint(tmp_path / "model", layers=1, hidden=512) as tensors:
+        matrix = tensors[HEAD]
+        matrix[1::2] = matrix[:-1:2]
+        matrix[1::2, 0] = 300 * np.abs(matrix).max()
+    ingotc("dequantize", tmp_path / "model", "-o", tmp_path / "held.safetensors", "--quantization=nl4")
+    errors = np.square(load_file(tmp_path / "held.safetensors")[HEAD] - matrix)[:, 32:]
+    assert errors[1::2].mean() < 2 * errors[::2].mean()
 
 
 def optimal_error(values, clusters):
@@ -165,8 +192,9 @@ def test_rules_choose_by_name_and_layer(held, ingot, compile_pack, model):
     assert ingot.json("inspect", pack, "--json")["quantization"] == "q6+q4+q8+pal4"
 
 
-def test_a_gate_and_its_up_share_the_wider_format(held):
-    tensors, wide = held("q4", quantization_rules=[{"tensors": UP, "format": "q6"}]), held("q6")
+@pytest.mark.parametrize(("narrower", "wider"), [("q4", "q6"), ("nl4", "q6"), ("nl4", "nl5")])
+def test_a_gate_and_its_up_share_the_wider_format(held, narrower, wider):
+    tensors, wide = held(narrower, quantization_rules=[{"tensors": UP, "format": wider}]), held(wider)
     np.testing.assert_array_equal(tensors[GATE], wide[GATE])
     np.testing.assert_array_equal(tensors[UP], wide[UP])
 

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 from check_logits import BOUND, generation_error, random_prompt
 from families import compile_family, runner
-from formats import GGUF_FORMATS, OTHER_FORMATS, SOME_FORMATS
+from formats import OTHER_FORMATS, SOME_FORMATS, SUPERBLOCK_FORMATS
 from interpreting import interpreted_logits
 from programs import Program
 from variants import ingot_for
@@ -17,7 +17,7 @@ from variants import ingot_for
 CORES = "product", "attention", "convolution"
 VARIANTS = "portable", "lavapipe", "subgroup8", "coopmat8", "subgroup16", "emulated"
 IN_CI = {("product", "subgroup8", 0), ("attention", "portable", 1), ("convolution", "lavapipe", 0)}
-FORMATS = sorted({"q0f16", *SOME_FORMATS.values(), *OTHER_FORMATS.values(), *GGUF_FORMATS.values()})
+FORMATS = sorted({"q0f16", *SOME_FORMATS.values(), *OTHER_FORMATS.values(), *SUPERBLOCK_FORMATS.values()})
 VOCABULARY, CHUNK, LENGTH = 70, 35, 83
 
 

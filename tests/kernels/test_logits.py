@@ -14,7 +14,7 @@ import torch
 from check_logits import BOUND, bound_of, generation_error, random_prompt, scoring_error
 from checkpoints import EMBEDDING, custom_checkpoint, dequantized_checkpoint, residual_writers
 from families import runner
-from formats import GGUF_FORMATS, OTHER_FORMATS, SOME_FORMATS, as_rules, by_matrix
+from formats import OTHER_FORMATS, SOME_FORMATS, SUPERBLOCK_FORMATS, as_rules, by_matrix
 from packs import read_pack, write_pack
 from programs import ROOT
 from reference import Reference, relative_l2
@@ -175,7 +175,7 @@ TWO_SUPERBLOCKS = shape(270, 300, 2, 1, 24, 14, layers=1)
 @pytest.mark.parametrize("variant", ["lavapipe", "portable", "coopmat8", exhaustive("emulated")])
 @pytest.mark.parametrize(
     ("formats", "model"),
-    [(SOME_FORMATS, QWEN2), (OTHER_FORMATS, QWEN3), (GGUF_FORMATS, TWO_SUPERBLOCKS)],
+    [(SOME_FORMATS, QWEN2), (OTHER_FORMATS, QWEN3), (SUPERBLOCK_FORMATS, TWO_SUPERBLOCKS)],
     ids=["qwen2", "qwen3", "superblocks"],
 )
 def test_formats_and_architectures(trial, variant, formats, model):

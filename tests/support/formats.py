@@ -14,5 +14,5 @@ def as_rules(mix, layer=None):
 
 # Together these have every format but MLC's two.
 SOME_FORMATS = by_matrix("iq4", "q4_offset", "q3", "q6_fine", "q8_channel", "pal6", "q5", "q8")
-OTHER_FORMATS = by_matrix("q5_offset", "pal4", "q6", "q6", "pal8", "q4", "q8", "iq4")
-GGUF_FORMATS = by_matrix("q4_k", "q5_k", "q5_k", "mxfp4", "q3_k", "iq4_xs", "q4_k", "q6_k")
+OTHER_FORMATS = by_matrix("q5_offset", "pal4", "q6", "q6", "pal8", "q4", "nl5", "nl4")
+SUPERBLOCK_FORMATS = by_matrix("nl4", "q5_k", "nl3", "mxfp4", "q3_k", "iq4_xs", "q4_k", "q6_k")

@@ -77,7 +77,7 @@ static double error_of(Arena *arena, const char *format, const Moments *moments)
     for (size_t j = 0; j < COLUMNS; j++)
       strip->values[row * strip->width + j] = weights[row][j] =
           row ? draw(&random, 24) + draw(&random, 24) : 0;
-  (moments ? feedback_begin : strip_quantize)(strip);
+  (moments ? strip_choose_bases : strip_quantize)(strip);
   for (size_t i = 0; moments && i < moments->blocks.count; i++)
     feedback_round(&moments->blocks.items[i].feedback, TRIES, strip);
   strip_dequantize(strip);
@@ -96,8 +96,9 @@ static double error_of(Arena *arena, const char *format, const Moments *moments)
 
 static void feedback_serves_every_searched_format(void **state) {
   (void)state;
-  static const char *const FORMATS[] = {"q3",      "q4",   "iq4",    "q4_offset", "q5",   "q5_offset", "q6",
-                                        "q6_fine", "q3_k", "iq4_xs", "q4_k",      "q5_k", "q6_k"};
+  static const char *const FORMATS[] = {"nl3",       "nl4",  "nl5",       "q3",  "q4",      "iq4",
+                                        "q4_offset", "q5",   "q5_offset", "q6",  "q6_fine", "q3_k",
+                                        "iq4_xs",    "q4_k", "q5_k",      "q6_k"};
   Arena arena = {0};
   Moments moments = moments_of(&arena, correlated_inputs(&arena, 1), INPUTS);
   for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {

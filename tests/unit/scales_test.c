@@ -10,9 +10,9 @@
 
 enum { COLUMNS = 4 * TILE_COLUMNS, COUNT = STRIP_ROWS * COLUMNS };
 
-static const char *const SCALED_FORMATS[] = {"q3", "q3_k",    "iq4_xs",     "q4_k",      "q5_k", "q6_k",
-                                             "q4", "q4f16_1", "iq4",        "q4_offset", "q5",   "q5_offset",
-                                             "q6", "q6_fine", "q8_channel", "q8"};
+static const char *const SCALED_FORMATS[] = {
+    "nl3",     "nl4", "nl5",       "q3", "q3_k",      "iq4_xs", "q4_k",    "q5_k",       "q6_k", "q4",
+    "q4f16_1", "iq4", "q4_offset", "q5", "q5_offset", "q6",     "q6_fine", "q8_channel", "q8"};
 
 // Nearly Gaussian, with a deviation of 1.
 static float draw(uint32_t *state) {
