@@ -45,7 +45,7 @@ target_link_libraries(abi_check PRIVATE ingot_chat)
 # Without cmocka, the programs still build.
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)
-  foreach(name feedback formula scales writer)
+  foreach(name allocation feedback formula scales writer)
     add_executable(${name}_test unit/${name}_test.c)
     target_link_libraries(${name}_test PRIVATE ingot_compiler PkgConfig::CMOCKA m)
     add_test(NAME ${name} COMMAND ${name}_test)

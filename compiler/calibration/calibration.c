@@ -62,7 +62,7 @@ static double bits_to_spend(const Calibration *calibration) {
   uint64_t size = 0;
   for (size_t i = 0; i < weights->count; i++)
     size += (uint64_t)weights->items[i]->rows * weights->items[i]->columns;
-  return size < 200000000 ? 6.5 : size < 450000000 ? 6 : size < 900000000 ? 5.5 : 4.7;
+  return size < 200000000 ? 6.5 : size < 450000000 ? 6 : size < 900000000 ? 5.5 : 4.75;
 }
 
 static void add_rule(Arena *arena, Quantization *quantization, const Weight *weight,

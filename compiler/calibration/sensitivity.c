@@ -11,12 +11,6 @@
 
 enum { SAMPLE_ROWS = 8 * STRIP_ROWS };
 
-const char *const CANDIDATES[CANDIDATE_COUNT] = {"q3", "q4", "q5", "q6", "q8"};
-
-static double candidate_bits(size_t candidate) {
-  return 8.0 * strip_layout(format_find(CANDIDATES[candidate]), 1).size / (STRIP_ROWS * TILE_COLUMNS);
-}
-
 typedef struct {
   const Interpreter *interpreter;
   const Importance *importance;
@@ -135,103 +129,9 @@ static void list_groups(Arena *arena, const Graph *graph, Budget budget, Ranking
 
 static int compare_groups(const void *a, const void *b) {
   const TensorGroup *first = a, *second = b;
-  double order = second->kl[CANDIDATE_Q4] / second->size - first->kl[CANDIDATE_Q4] / first->size;
+  double order = second->kl[FOUR_BITS] / second->size - first->kl[FOUR_BITS] / first->size;
   return order ? (order > 0) - (order < 0)
                : strcmp(first->weights.items[0]->name, second->weights.items[0]->name);
-}
-
-static double bits_in(const TensorGroup *group, size_t candidate) {
-  return group->size * candidate_bits(candidate);
-}
-
-static double bits_spent(const Ranking *ranking) {
-  double bits = 0;
-  for (const TensorGroup *group = ranking->groups.items; group < END_OF(ranking->groups); group++)
-    bits += bits_in(group, group->chosen);
-  return bits;
-}
-
-// Takes the step up that saves most KL for each bit, for as long as one fits. Each further bit saves less
-// than the one before, so that is all but optimal. Returns the price of a bit: what the first step that did
-// not fit would have saved.
-static double spend(Ranking *ranking, double bits) {
-  double price = 0;
-  for (double spare = bits - bits_spent(ranking);;) {
-    TensorGroup *best = NULL;
-    double best_gain = -INFINITY, best_cost = 0;
-    for (TensorGroup *group = ranking->groups.items; group < END_OF(ranking->groups); group++) {
-      if (group->next == CANDIDATE_COUNT) continue;
-      double cost = bits_in(group, group->next) - bits_in(group, group->chosen),
-             gain = (group->kl[group->chosen] - group->kl[group->next]) / cost;
-      if (gain > best_gain) best = group, best_gain = gain, best_cost = cost;
-    }
-    if (!best) return price;
-    if (best_cost <= spare) {
-      spare -= best_cost;
-      best->chosen = best->next;
-    } else if (!price) {
-      price = best_gain;
-    }
-    best->next = best->chosen == best->next && !best->has_one_step ? best->next + 1 : CANDIDATE_COUNT;
-  }
-}
-
-// The same tensors of other layers, which share their kernels if they share a format.
-static bool are_alike(const TensorGroup *a, const TensorGroup *b) {
-  return a->size == b->size && a->weights.count == b->weights.count &&
-         a->weights.items[0]->columns == b->weights.items[0]->columns;
-}
-
-// The pair of formats that serves the groups like this one best, at that price. The first is at least
-// `least`. Unless it `may_rise`, it is none larger than any of them has.
-static void pair_formats(const Ranking *ranking, TensorGroup *group, size_t least, double price,
-                         bool may_rise) {
-  double best = INFINITY;
-  for (size_t low = least; low < CANDIDATE_COUNT; low++) {
-    for (size_t high = low + 1; high <= CANDIDATE_COUNT; high++) {
-      double total = 0;
-      for (const TensorGroup *other = ranking->groups.items; other < END_OF(ranking->groups); other++) {
-        if (!are_alike(group, other)) continue;
-        double raised = high < CANDIDATE_COUNT ? other->kl[high] + price * bits_in(other, high) : INFINITY;
-        total += may_rise || low <= other->chosen ? fmin(other->kl[low] + price * bits_in(other, low), raised)
-                                                  : INFINITY;
-      }
-      if (total < best) best = total, group->chosen = low, group->next = high;
-    }
-  }
-  group->has_one_step = true;
-}
-
-// Each further format of a kind of matrix costs megabytes of kernels, time to load them, and branches in
-// decoding.
-static void keep_two_formats(Arena *arena, Ranking *ranking, size_t least, double price, double bits) {
-  Ranking paired = *ranking;
-  paired.groups.items = NEW(arena, TensorGroup, ranking->groups.count);
-  for (int may_rise = 1; may_rise >= 0; may_rise--) {
-    for (size_t i = 0; i < ranking->groups.count; i++) {
-      paired.groups.items[i] = ranking->groups.items[i];
-      pair_formats(ranking, &paired.groups.items[i], least, price, may_rise);
-    }
-    if (bits_spent(&paired) <= bits) break;
-  }
-  *ranking = paired;
-  spend(ranking, bits);
-}
-
-// Only a budget that q4 would exceed starts from q3, whose loss is the hardest to foretell.
-static void choose(Arena *arena, Ranking *ranking, Budget budget) {
-  size_t least = budget.bits < candidate_bits(CANDIDATE_Q4) ? 0 : CANDIDATE_Q4;
-  double size = 0;
-  for (TensorGroup *group = ranking->groups.items; group < END_OF(ranking->groups); group++) {
-    size += group->size;
-    group->chosen = least;
-    group->next = least + 1;
-  }
-  double price = spend(ranking, size * budget.bits);
-  if (budget.needs_few_kernels) keep_two_formats(arena, ranking, least, price, size * budget.bits);
-  ranking->bits = bits_spent(ranking) / size;
-  for (size_t i = 0; i < ranking->groups.count; i++)
-    ranking->kl += ranking->groups.items[i].kl[ranking->groups.items[i].chosen];
 }
 
 bool sensitivity_rank(Job *job, const Interpreter *interpreter, const Curvature *curvatures, Budget budget,
@@ -242,7 +142,10 @@ bool sensitivity_rank(Job *job, const Interpreter *interpreter, const Curvature 
   if (!survey.groups) return true;
   if (!parallel_for(interpreter->threads, ranking->groups.count, 0, survey_group, &survey, error))
     return false;
+  ranking->bits =
+      allocate_bits(&job->arena, survey.groups, ranking->groups.count, budget.bits, budget.needs_few_kernels);
+  for (const TensorGroup *group = survey.groups; group < END_OF(ranking->groups); group++)
+    ranking->kl += group->kl[group->chosen];
   qsort(survey.groups, ranking->groups.count, sizeof *survey.groups, compare_groups);
-  choose(&job->arena, ranking, budget);
   return true;
 }

@@ -43,11 +43,12 @@ static void print_rule(const json_t *rule) {
 }
 
 void print_ranking(Arena *arena, const Ranking *ranking) {
-  printf("# The most sensitive first, by the KL divergence that q4 is predicted to add.\n");
+  printf("# The most sensitive first, by the KL divergence that %s is predicted to add.\n",
+         CANDIDATES[FOUR_BITS]);
   printf("# %14s %9s  %-6s  tensors\n", "per 10^6 weights", "in all", "format");
   for (size_t i = 0; i < ranking->groups.count; i++) {
     const TensorGroup *group = &ranking->groups.items[i];
-    printf("# %16.2e %9.2e  %-6s ", group->kl[CANDIDATE_Q4] / group->size * 1e6, group->kl[CANDIDATE_Q4],
+    printf("# %16.2e %9.2e  %-6s ", group->kl[FOUR_BITS] / group->size * 1e6, group->kl[FOUR_BITS],
            CANDIDATES[group->chosen]);
     for (size_t j = 0; j < group->weights.count; j++) printf(" %s", group->weights.items[j]->name);
     putchar('\n');

@@ -68,10 +68,12 @@ def test_the_rules_spend_bits_where_they_count(ingotc, text, tmp_path):
                 tensors[name] *= 0.05  # only layer 2 matters
     command = ("calibrate", model, "--text", text, "-o", importance, "--bits=5")
     found = ingotc.json(*command, "--json")
-    sizes = {"q4": 4.5, "q5": 5.5, "q6": 6.5, "q8": 8.5}
-    bits = np.average(
-        [sizes[g["format"]] for g in found["ranking"]], weights=[g["weights"] for g in found["ranking"]]
-    )
+
+    def bits_of(group):
+        padded = -(-tensors[group["tensors"][0]].shape[1] // 64) * 64
+        return int(group["format"][-1]) + (0.25 + 16 / padded if "nl" in group["format"] else 0.5)
+
+    bits = np.average([*map(bits_of, found["ranking"])], weights=[g["weights"] for g in found["ranking"]])
     assert 4.97 < bits <= 5 and found["bits"] == pytest.approx(bits, rel=1e-5)
     assert ".layers.2." in found["ranking"][0]["tensors"][0]
 

@@ -70,14 +70,14 @@ def test_the_default_gains_and_reports_what_transformers_finds(workbench, ingotc
 
 
 def test_the_bits_go_where_they_count(workbench):
-    with custom_checkpoint(workbench.folder / "uneven", layers=3, hidden=64, intermediate=128) as tensors:
+    with custom_checkpoint(workbench.folder / "uneven", layers=8, hidden=64, intermediate=128) as tensors:
         for name in tensors:
             if name.endswith(("o_proj.weight", "down_proj.weight")) and ".1." not in name:
                 tensors[name] *= 0.02  # only layer 1 matters
     fixed = "--set=quantization_rules=[{tensors: '*.down_proj', layers: 2, format: q4f16_1}]"
-    workbench.compile(workbench.folder / "uneven", SHORT, "--set=bits_per_weight=4.2", fixed)
+    workbench.compile(workbench.folder / "uneven", SHORT, "--set=bits_per_weight=3.9", fixed)
     stated = rounding_of(workbench.output)
-    assert stated["quantization"] == "q3"
+    assert stated["quantization"] == "nl3"
     raised = {(*rule["tensors"], rule["format"]): rule.get("layers") for rule in stated["quantization_rules"]}
     assert raised.pop(("*.mlp.down_proj.weight", "q4f16_1")) == [2]
     assert {str(layers) for layers in raised.values()} == {"[1]", "None"}
@@ -166,8 +166,11 @@ def test_each_kind_of_model_gains(workbench, ingotc, family, name):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("name", "figure"), [("bert", "cosine"), ("bert-reranker", "score_error")])
-def test_encoders_are_calibrated(workbench, ingotc, name, figure):
+@pytest.mark.parametrize(
+    ("name", "figure", "bits"), [("bert", "cosine", 5), ("bert-reranker", "score_error", 6)]
+)
+def test_encoders_are_calibrated(workbench, ingotc, name, figure, bits):
+    """A score is one number, whose error varies fivefold by luck among formats of about the same size."""
     import random_embedder
 
     model = random_embedder.write_embedder(workbench.folder / name, random_embedder.TINY[name])
@@ -179,7 +182,9 @@ def test_encoders_are_calibrated(workbench, ingotc, name, figure):
     formats, least = loss(DEFAULT)
     assert (
         formats == "q8"
-        and least < loss("--set=bits_per_weight=5")[1] < loss("--effort=normal", "--quantization=q4f16_1")[1]
+        and least
+        < loss(f"--set=bits_per_weight={bits}")[1]
+        < loss("--effort=normal", "--quantization=q4f16_1")[1]
     )
 
     # The name of this tensor is also the end of another's.
