@@ -83,6 +83,7 @@ static bool place_layer(Arena *arena, const Placement *part, Run *run, Position 
       placed.form++;
     if (placed.form == MOST_FORMS || !resident_arrange(&form)) return false;
     if (placed.form == position->forms.count) PUSH(arena, position->forms, form);
+    position->forms.items[placed.form].layers++;
     PUSH(arena, run->stages, placed);
   }
   return follows_product;

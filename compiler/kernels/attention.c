@@ -265,13 +265,26 @@ void attention_store_final(const Attention *attention, Value token, Value head, 
   }
 }
 
-// An f32x2 or an f32x4, from that pair on.
+void attention_store_pairs(const Attention *attention, const QueryRow *row, Value index, const Value *pairs,
+                           uint32_t count) {
+  const AttentionShape *shape = &attention->shape;
+  if (count != 4 || shape->head_size % 8) {
+    for (uint32_t i = 0; i < count; i++)
+      attention_store_final(attention, row->token, row->head, mad(index, count, i), pairs[i]);
+    return;
+  }
+  uint32_t tiles = divide_up(shape->heads * shape->head_size, TILE_COLUMNS), runs = shape->head_size / 8;
+  KIR_IF (lt(index, runs))
+    store(work_array(KIR_READ_WRITE, U32X4, attention->output),
+          operand_index(tiles, row->token, mad(row->head, runs, index)),
+          vec4(pack_halves(pairs[0]), pack_halves(pairs[1]), pack_halves(pairs[2]), pack_halves(pairs[3])));
+}
+
 static void store_partial(const Attention *attention, Value pair, Value values) {
-  Value index = quot(pair, type_of(values).lanes / 2U);
   if (attention->partials_box)
-    mailbox_send(attention->partials_box, index, values);
+    mailbox_send(attention->partials_box, pair, values);
   else
-    store(work_array(KIR_READ_WRITE, type_of(values), attention->partials), index, values);
+    store(work_array(KIR_READ_WRITE, F32X2, attention->partials), pair, values);
 }
 
 // The resident kernel leaves out its merge stage for as long as one block holds the whole context.
@@ -280,23 +293,20 @@ Value attention_is_merged(const Attention *attention) {
   return attention->outbox ? both(split, gt(live_length(attention), attention->plan.block)) : split;
 }
 
-void attention_store_quad(const Attention *attention, const AttentionTask *task, const QueryRow *row,
-                          Value quad, Value sums, Value maximum, Value total) {
-  Value pairs[2] = {vec2(part(sums, 0), part(sums, 1)), vec2(part(sums, 2), part(sums, 3))};
-  Value merged = attention_is_merged(attention);
+void attention_store_sums(const Attention *attention, const AttentionTask *task, const QueryRow *row,
+                          Value index, Value sums, Value maximum, Value total) {
+  uint32_t count = type_of(sums).lanes / 2U;
+  Value merged = attention_is_merged(attention), pairs[2];
+  for (uint32_t i = 0; i < count; i++) pairs[i] = vec2(part(sums, 2 * i), part(sums, 2 * i + 1));
   KIR_IF (both(row->live, negation(merged))) {
-    for (uint32_t i = 0; i < 2; i++)
-      attention_store_final(attention, row->token, row->head, mad(quad, 2, i),
+    for (uint32_t i = 0; i < count; i++)
+      attention_store_final(attention, row->token, row->head, mad(index, count, i),
                             mul(pairs[i], quot(1.0, attention_total(attention, row->head, maximum, total))));
   }
   KIR_IF (both(row->live, merged)) {
     Value first = attention_partial_index(attention, task->split, row->token, row->head, value_of(0));
-    // WGSL gives a range of a buffer one type, so only a mailbox takes the quad whole.
-    if (attention->partials_box)
-      store_partial(attention, mad(quad, 2, first), sums);
-    else
-      for (uint32_t i = 0; i < 2; i++) store_partial(attention, add(first, mad(quad, 2, i)), pairs[i]);
-    KIR_IF (eq(quad, 0))
+    for (uint32_t i = 0; i < count; i++) store_partial(attention, add(first, mad(index, count, i)), pairs[i]);
+    KIR_IF (eq(index, 0))
       store_partial(attention, add(first, attention->shape.head_stride / 2), vec2(maximum, total));
   }
 }

@@ -99,9 +99,9 @@ Array query_array(const Attention *attention, KirType element, const QueryRow *r
 CacheHead key_head(const Attention *attention, const AttentionTask *task, KirType words, Value position);
 CacheHead value_head(const Attention *attention, const AttentionTask *task, KirType words, Value position);
 
-// Four elements of a row's weighted values, and its softmax so far, to wherever the plan wants them.
-void attention_store_quad(const Attention *attention, const AttentionTask *task, const QueryRow *row,
-                          Value quad, Value sums, Value maximum, Value total);
+// A pair or a quad of a row's weighted values, and its softmax so far, to wherever the plan wants them.
+void attention_store_sums(const Attention *attention, const AttentionTask *task, const QueryRow *row,
+                          Value index, Value sums, Value maximum, Value total);
 
 // Whether the task's results go through the merge stage.
 Value attention_is_merged(const Attention *attention);
@@ -112,6 +112,10 @@ Value attention_total(const Attention *attention, Value head, Value maximum, Val
 // Pair `pair` of a head's final result.
 void attention_store_final(const Attention *attention, Value token, Value head, Value pair, Value values);
 
+// Pairs `index` * `count` and on, in one store if they are a whole run of the output. Not for a mailbox.
+void attention_store_pairs(const Attention *attention, const QueryRow *row, Value index, const Value *pairs,
+                           uint32_t count);
+
 // The index of a partial result. Pair `head_stride` / 2 is the softmax's maximum and total.
 Value attention_partial_index(const Attention *attention, Value split, Value token, Value head, Value pair);
 
@@ -121,13 +125,17 @@ typedef struct {
   AttentionTask task;
   Variable *keys, *values;
   uint32_t key_count, value_count;
+  Variable *arranged; // the values as u32x4: an A for each turn and step
 } SplitAttention;
 
 // `other` is NULL, or one that is never active at the same time, whose variables it takes.
 SplitAttention split_attention_begin(const Attention *attention, AttentionTask task,
                                      const SplitAttention *other);
 
-// For an active task. In the resident kernel, `fresh` has this token's queries, key and value, as f16x8
+// Waits for the block that was read, and makes it ready for the tensor cores. This is for an active task.
+void split_attention_arrange(SplitAttention *split);
+
+// It follows that. In the resident kernel, `fresh` has this token's queries, key and value, as f16x8
 // [SPLIT_FRESH_ROWS][head_stride / 8]; elsewhere it has no memory.
 void split_attention_finish(const SplitAttention *split, Array fresh);
 

@@ -148,7 +148,7 @@ static void finish(const Flash *flash, const QueryRow *row) {
     KIR_IF (lt(flash->lane, flash->m)) {
       KIR_FOR (quad, 0, flash->n / 4, 1) {
         Value sums = load(flash->scores, mad(flash->lane, flash->score_stride, quad));
-        attention_store_quad(&flash->attention, &flash->task, row, add(quad, i * flash->n / 4), sums,
+        attention_store_sums(&flash->attention, &flash->task, row, add(quad, i * flash->n / 4), sums,
                              value_of(flash->maximum), value_of(flash->total));
       }
     }

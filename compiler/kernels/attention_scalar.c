@@ -132,7 +132,7 @@ static void finish(const Scalar *s) {
     QueryRow query = query_row(&s->attention, &s->task, add(s->first_row, row));
     Value quad = add(s->lane, i % s->own_quads * TEAM);
     query.live = both(query.live, lt(quad, s->quads));
-    attention_store_quad(&s->attention, &s->task, &query, quad, value_of(s->sums[i]),
+    attention_store_sums(&s->attention, &s->task, &query, quad, value_of(s->sums[i]),
                          value_of(s->maxima[row]), value_of(s->totals[row]));
   }
 }

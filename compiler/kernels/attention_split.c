@@ -78,54 +78,75 @@ SplitAttention split_attention_begin(const Attention *attention, AttentionTask t
   return split;
 }
 
+// Past these, the cache has stale bytes or a row that another workgroup of the resident kernel is writing.
+static Value is_cached(const Attention *attention, Value position) {
+  if (!attention->outbox) return truth(true);
+  return lt(position, add(attention->step.position, (uint32_t)attention->cache_is_complete));
+}
+
+// A's rows g and g + 8 are the two elements of the slice's pair g.
+static void arrange_block(const SplitAttention *split, const Shape *shape, Value start) {
+  const Attention *attention = split->attention;
+  for (uint32_t i = 0; i < shape->turns * shape->steps; i++) {
+    Value words[4], pair = mad(slice_of(shape, i / shape->steps), 8, shape->g);
+    for (uint32_t j = 0; j < 4; j++)
+      words[j] = choose(is_cached(attention, value_position(shape, start, i % shape->steps * 4 + j)),
+                        cache_decode(attention->env, value_of(split->values[4 * i + j]), U32, pair), 0);
+    set(split->arranged[i], run_across(words));
+  }
+}
+
+void split_attention_arrange(SplitAttention *split) {
+  Shape shape = shape_of(split->attention);
+  split->arranged = variables(shape.turns * shape.steps, filled(U32X4, 0));
+  arrange_block(split, &shape, split->task.first);
+}
+
 typedef struct {
   const SplitAttention *split;
   Shape shape;
   const Target *target;
   QueryRow row;
-  Array queries;                  // this lane's row
-  Array fresh;                    // in the resident kernel
-  Array maxima;                   // f32 [subgroup][row]
-  Array weights;                  // f16x2 [row][position / 2], with padding against bank conflicts
-  Variable maximum, total, *sums; // f32x4 sums for each turn
+  Array queries;          // this lane's row
+  Array fresh;            // in the resident kernel
+  Array maxima;           // f32 [subgroup][row]
+  Array weights;          // f16x2 [row][position / 2], with padding against bank conflicts
+  Variable maximum;       // of row g
+  Variable totals, *sums; // of rows 2t and 2t + 1: f32x2, and f32x4 for each turn
 } Run;
 
-// Another workgroup is still writing this token's row of the cache, so the resident kernel must not trust it.
-static Value unless_fresh(const Run *run, Value position, Variable fetched, Value index, Value fresh) {
-  const Attention *attention = run->split->attention;
-  Value cached = cache_decode(attention->env, value_of(fetched), type_of(fresh), index);
-  if (!run->fresh.memory) return cached;
-  return choose(lt(position, add(attention->step.position, (uint32_t)attention->cache_is_complete)), cached,
-                fresh);
+static bool has_fresh_row(const Run *run) {
+  return run->fresh.memory && !run->split->attention->cache_is_complete;
 }
 
-static Value fresh_run(const Run *run, uint32_t row, Value index) {
-  return run->fresh.memory && !run->split->attention->cache_is_complete ? load(at(run->fresh, row), index)
-                                                                        : filled(U32X4, 0);
+// From a number of row g to those of rows 2t and 2t + 1.
+static Value by_column(const Shape *shape, Value number) {
+  return vec2(shuffle(number, mul(shape->t, 8)), shuffle(number, mad(shape->t, 8, 4)));
 }
 
-static Value upper_half(const Run *run, Value first, Value second) {
-  return fragment_a(run->target, vec4(first, second, 0, 0));
-}
-
-// Row g's scores for positions 2t and 2t + 1 of a key tile.
+// Row g's scores for positions 2t and 2t + 1 of a key tile. A run of queries is a whole A, with its first
+// step in row g and its second in row g + 8.
 static Value score(const Run *run, Value start, uint32_t tile) {
+  const Attention *attention = run->split->attention;
   const Shape *shape = &run->shape;
   Value first = key_tile_start(shape, start, tile);
   Value zeros = fragment_sum(run->target, filled(F32X4, 0)), halves[2] = {zeros, zeros};
   for (uint32_t chunk = 0; chunk < shape->chunks; chunk++) {
-    Value index = add(shape->t, 4 * chunk), query = load(run->queries, index);
-    Value key = unless_fresh(run, add(first, shape->g), run->split->keys[tile * shape->chunks + chunk], index,
-                             fresh_run(run, SPLIT_FRESH_KEY, index));
+    Value index = add(shape->t, 4 * chunk), query = fragment_a(run->target, load(run->queries, index));
+    Value key =
+        cache_decode(attention->env, value_of(run->split->keys[tile * shape->chunks + chunk]), U32X4, index);
+    // Stale keys do no harm, since their scores are masked.
+    if (has_fresh_row(run))
+      key = choose(is_cached(attention, add(first, shape->g)), key,
+                   load(at(run->fresh, SPLIT_FRESH_KEY), index));
     for (uint32_t step = 0; step < 2; step++)
       halves[step] =
-          fragment_multiply(run->target, upper_half(run, part(query, 2 * step), part(query, 2 * step + 1)),
-                            fragment_of_run(run->target, key, step), halves[step]);
+          fragment_multiply(run->target, query, fragment_of_run(run->target, key, step), halves[step]);
   }
-  Value scores = add(fragment_values(halves[0]), fragment_values(halves[1]));
+  Value scores =
+      add(vec2(part(halves[0], 0), part(halves[0], 1)), vec2(part(halves[1], 2), part(halves[1], 3)));
   Value even = mad(shape->t, 2, first);
-  return attention_scores(run->split->attention, vec2(part(scores, 0), part(scores, 1)),
-                          vec2(even, add(even, 1)), run->row.position);
+  return attention_scores(attention, scores, vec2(even, add(even, 1)), run->row.position);
 }
 
 // Leaves the block's weights in workgroup memory, and returns the factor for what has been summed so far.
@@ -141,7 +162,7 @@ static Value update_softmax(const Run *run, Value start) {
   barrier();
   Value maximum = value_of(run->maximum);
   for (uint32_t i = 0; i < shape->subgroups; i++) maximum = max(maximum, load(at(run->maxima, i), shape->g));
-  Value shrink = exp2_of(sub(run->maximum, maximum));
+  Value shrink = by_column(shape, exp2_of(sub(run->maximum, maximum)));
   set(run->maximum, maximum);
   for (uint32_t tile = 0; tile < shape->key_tiles; tile++) {
     Value pair = add(quot(key_tile_start(shape, value_of(0), tile), 2), shape->t);
@@ -151,29 +172,40 @@ static Value update_softmax(const Run *run, Value start) {
   return shrink;
 }
 
+// This token's own value times its weights, if it is in the block.
+static Value fresh_products(const Run *run, Value start, uint32_t turn) {
+  const Shape *shape = &run->shape;
+  const Attention *attention = run->split->attention;
+  Value pair = min(mad(slice_of(shape, turn), 8, shape->g), 8 * shape->slices - 1),
+        words = load(at(run->fresh, SPLIT_FRESH_VALUE), quot(pair, 4)), word = part(words, 0), weights[2];
+  for (uint32_t i = 1; i < 4; i++) word = choose(eq(rem(pair, 4), i), part(words, i), word);
+  Value place = sub(attention->step.position, start);
+  for (uint32_t i = 0; i < 2; i++) {
+    Value two = load(at(run->weights, mad(shape->t, 2, i)), quot(rem(place, attention->plan.block), 2));
+    weights[i] = part(unpack_halves(shr(two, mul(rem(place, 2), 16))), 0);
+  }
+  Value values = unpack_halves(choose(lt(place, attention->plan.block), word, 0));
+  return mul(fragment_by_row(values), vec4(weights[0], weights[1], weights[0], weights[1]));
+}
+
+// The weights are B, so a lane gets a pair of elements for rows 2t and 2t + 1.
 static void sum_values(const Run *run, Value start, uint32_t turn, Value shrink) {
   const Shape *shape = &run->shape;
-  Value pair = mad(slice_of(shape, turn), 8, shape->g),
-        words = fresh_run(run, SPLIT_FRESH_VALUE, quot(pair, 4));
-  Value fresh = part(words, 0);
-  for (uint32_t i = 1; i < 4; i++) fresh = choose(eq(rem(pair, 4), i), part(words, i), fresh);
-
-  // The third product has ones for values, and so gives the softmax's total.
-  Value zeros = fragment_sum(run->target, filled(F32X4, 0)), products[3] = {zeros, zeros, zeros};
-  Value ones = fragment_b(run->target, filled(U32X2, 0x3c003c00));
+  Value zeros = fragment_sum(run->target, filled(F32X4, 0)), products[2] = {zeros, zeros},
+        totals[2] = {zeros, zeros};
+  Value ones = fragment_a(run->target, filled(U32X4, 0x3c003c00));
   Array weights = advance(at(run->weights, shape->g), shape->t);
-  for (uint32_t step = 0; step < shape->steps; step++) {
-    Value left = upper_half(run, load(weights, 8 * step), load(weights, 8 * step + 4)), values[4];
-    for (uint32_t i = 0; i < 4; i++)
-      values[i] = unless_fresh(run, value_position(shape, start, 4 * step + i),
-                               run->split->values[(turn * shape->steps + step) * 4 + i], pair, fresh);
-    for (uint32_t i = 0; i < 3; i++)
-      products[i] = fragment_multiply(
-          run->target, left, i < 2 ? fragment_of_run(run->target, run_across(values), i) : ones, products[i]);
+  for (uint32_t step = 0; step < shape->steps; step++) { // in two chains, which are shorter to wait for
+    Value right = fragment_b(run->target, vec2(load(weights, 8 * step), load(weights, 8 * step + 4)));
+    Value values = fragment_a(run->target, value_of(run->split->arranged[turn * shape->steps + step]));
+    products[step % 2] = fragment_multiply(run->target, values, right, products[step % 2]);
+    if (turn == 0) totals[step % 2] = fragment_multiply(run->target, ones, right, totals[step % 2]);
   }
-  Value sums = vec4(part(products[0], 0), part(products[1], 0), part(products[0], 1), part(products[1], 1));
-  set(run->sums[turn], mad(run->sums[turn], shrink, sums));
-  if (turn == 0) set(run->total, mad(run->total, shrink, part(products[2], 0)));
+  Value sums = mul(run->sums[turn], vec4(part(shrink, 0), part(shrink, 1), part(shrink, 0), part(shrink, 1)));
+  if (has_fresh_row(run)) sums = add(sums, fresh_products(run, start, turn));
+  set(run->sums[turn], add(add(sums, fragment_values(products[0])), fragment_values(products[1])));
+  Value total = add(fragment_values(totals[0]), fragment_values(totals[1]));
+  if (turn == 0) set(run->totals, mad(run->totals, shrink, vec2(part(total, 0), part(total, 1))));
 }
 
 void split_attention_finish(const SplitAttention *split, Array fresh) {
@@ -186,7 +218,7 @@ void split_attention_finish(const SplitAttention *split, Array fresh) {
   uint32_t group = attention->shape.heads / attention->shape.kv_heads;
   run.queries = fresh.memory ? at(fresh, min(shape->g, group - 1)) : query_array(attention, U32X4, &run.row);
   run.maximum = variable(LEAST_MAXIMUM);
-  run.total = variable(0.0);
+  run.totals = variable(filled(F32X2, 0));
   run.sums = variables(shape->turns, filled(F32X4, 0));
 
   Variable start = variable(split->task.first);
@@ -197,11 +229,17 @@ void split_attention_finish(const SplitAttention *split, Array fresh) {
     set(start, add(start, attention->plan.block));
     break_if(ge(start, split->task.end));
     fetch_block(split, shape, value_of(start));
+    arrange_block(split, shape, value_of(start));
   }
+  Value maxima = by_column(shape, value_of(run.maximum));
   for (uint32_t turn = 0; turn < shape->turns; turn++) {
     KIR_IF (lt(slice_of(shape, turn), shape->slices)) {
-      attention_store_quad(attention, &split->task, &run.row, mad(slice_of(shape, turn), 4, shape->t),
-                           value_of(run.sums[turn]), value_of(run.maximum), value_of(run.total));
+      for (uint32_t i = 0; i < 2; i++) {
+        QueryRow row = query_row(attention, &split->task, mad(shape->t, 2, i));
+        attention_store_sums(attention, &split->task, &row, mad(slice_of(shape, turn), 8, shape->g),
+                             vec2(part(run.sums[turn], i), part(run.sums[turn], 2 + i)), part(maxima, i),
+                             part(run.totals, i));
+      }
     }
   }
 }
@@ -218,6 +256,9 @@ Launch attention_split_kernel(Arena *arena, const KernelSpec *spec) {
     KIR_IF (both(split.task.active, gt(add(split.task.first, plan.block), attention.step.position)))
       fetch_block(&split, &shape, split.task.first);
   }
-  KIR_IF (split.task.active) split_attention_finish(&split, (Array){0});
+  KIR_IF (split.task.active) {
+    split_attention_arrange(&split);
+    split_attention_finish(&split, (Array){0});
+  }
   return attention_launch(&attention);
 }

@@ -219,7 +219,7 @@ static void finish(const Tiled *t) {
     QueryRow query = query_row(&t->attention, &t->task, own_row(t, row));
     Value quad = add(t->x, i % t->own_quads * WIDTH);
     query.live = both(query.live, lt(quad, t->quads));
-    attention_store_quad(&t->attention, &t->task, &query, quad, value_of(t->sums[i]),
+    attention_store_sums(&t->attention, &t->task, &query, quad, value_of(t->sums[i]),
                          value_of(t->maxima[row]), totals[row]);
   }
 }

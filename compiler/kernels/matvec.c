@@ -39,7 +39,11 @@ void matvec_begin(Matvec *matvec) {
 Value matvec_tile(const Matvec *matvec, Value turn) { return mad(turn, matvec->teams, matvec->team); }
 
 Unit matvec_load(const Matvec *matvec, uint32_t strip, Value turn) {
-  return projection_load(matvec->projection, add(matvec->first_strip, strip), matvec_tile(matvec, turn),
+  // If workgroups have all their strips or none, one bound serves, and the addresses differ by constants.
+  uint32_t count = matvec->projection->matrix.strips;
+  Value first =
+      count % matvec->strips ? matvec->first_strip : min(matvec->first_strip, count - matvec->strips);
+  return projection_load(matvec->projection, add(first, strip), matvec_tile(matvec, turn),
                          mad(matvec->first_pair, 4, matvec->lane));
 }
 

@@ -1,8 +1,8 @@
 // A matvec's arithmetic on tensor cores: weights are the A fragment, and the rows of input are B's columns.
 //
 // The residual stream can be too large or too small for f16 until it is normed, and the norm is known only
-// after the barrier. So each team divides its slice by that slice's own length, and multiplies its sums by it
-// again.
+// after the barrier. So each team divides its slice by about that slice's own length, and multiplies its sums
+// by it again.
 #include "compiler/base/half.h"
 #include "compiler/kernels/fragment.h"
 #include "compiler/kernels/matvec.h"
@@ -11,8 +11,7 @@ typedef struct {
   Value length, inverse;
 } SliceScale;
 
-static SliceScale slice_scale(const Matvec *matvec, Value squares) {
-  set(matvec->squares, add(matvec->squares, squares));
+static SliceScale slice_scale(Value squares) {
   Value floored = add(squares, 1e-30), inverse = rsqrt_of(floored);
   return (SliceScale){mul(floored, inverse), inverse};
 }
@@ -32,6 +31,10 @@ static Value add_constants(const Target *target, float even, float odd, Value in
   return fragment_multiply(target, fragment_a(target, vec4(first, second, first, second)), inputs, sums);
 }
 
+// One B can serve an even step and an odd one, if those are summed apart: each sum is then right in its own
+// columns. That halves the work on the input, but takes more registers for each strip.
+static bool sums_steps_apart(const Matvec *matvec) { return matvec->rows == 1 && matvec->strips <= 2; }
+
 // A single row would leave seven of B's columns idle, and have eight lanes load the same inputs. Instead,
 // column 4h + s has the inputs of step s in half h of the tile, and zeros elsewhere. Each lane loads one pair
 // of them. Its sums then belong to the half whose scales it holds, so weights can go in unscaled.
@@ -39,18 +42,19 @@ static Value add_constants(const Target *target, float even, float odd, Value in
 static void spread_turn(const Matvec *matvec, MatvecInput *input, uint32_t turn, Value pair) {
   const Target *target = matvec->projection->env->target;
   const WeightFormat *format = matvec->projection->matrix.format;
-  uint32_t units = format->group == UNIT_COLUMNS ? 1 : 2, columns = 2 * units; // that go with a scale
-  Value word = pack_halves(pair), column = quot(matvec->lane, 4);
-  Value supplies = eq(quot(column, columns), quot(rem(matvec->lane, 4), units));
-  Value own_step = choose(supplies, rem(column, columns), 4);
+  uint32_t units = format->group == UNIT_COLUMNS ? 1 : 2;    // that go with a scale
+  uint32_t steps = sums_steps_apart(matvec) ? 2 : 2 * units; // that are spread together
+  Value word = pack_halves(pair), partner = shuffle_xor(word, 16), column = quot(matvec->lane, 4);
   Value unbiased = fragment_sum(target, filled(F32X4, 0)), totals = unbiased;
-  for (uint32_t first = 0; first < 4; first += columns) {
+  for (uint32_t first = 0; first < 4; first += steps) {
     Value holder = bit_or(bit_and(matvec->lane, ~8U), 4 * first);
-    Value words = units == 1 ? vec2(shuffle(word, holder), shuffle(word, bit_xor(holder, 16)))
-                             : vec2(word, shuffle_xor(word, 16));
-    for (uint32_t step = 0; step < columns; step++)
-      input->fragments[4 * turn + first + step] = fragment_b(target, choose(eq(own_step, step), words, 0));
-    Value all_steps = fragment_b(target, choose(supplies, words, 0));
+    Value words =
+        units == 1 ? vec2(shuffle(word, holder), shuffle(word, bit_xor(holder, 16))) : vec2(word, partner);
+    Value own_step = sub(column, mad(quot(rem(matvec->lane, 4), units), 2 * units, first % (2 * units)));
+    Value all_steps = fragment_b(target, choose(lt(own_step, steps), words, 0));
+    for (uint32_t step = 0; step < steps; step++)
+      input->fragments[4 * turn + first + step] =
+          sums_steps_apart(matvec) ? all_steps : fragment_b(target, choose(eq(own_step, step), words, 0));
     unbiased = add_constants(target, -pair_bias(format, 0), -pair_bias(format, 1), all_steps, unbiased);
     if (format->has_offsets) totals = add_constants(target, 1, 1, all_steps, totals);
   }
@@ -69,7 +73,10 @@ MatvecInput matvec_input_of_pairs(const Matvec *matvec, Value first_turn, uint32
     squared = mad(values[turn], values[turn], squared);
   }
   if (projection_has_norm(matvec->projection)) {
-    SliceScale scale = slice_scale(matvec, lanes_reduce(KIR_ADD, 32, sum_of_parts(squared)));
+    // The largest lane's share will do for a length, and a maximum of integers is one instruction.
+    Value own = sum_of_parts(squared);
+    SliceScale scale = slice_scale(bitcast(F32, subgroup_reduce(KIR_MAX, bitcast(U32, own))));
+    set(matvec->squares, add(matvec->squares, lanes_reduce(KIR_ADD, 32, own)));
     for (uint32_t turn = 0; turn < turns; turn++)
       values[turn] = mul(mul(values[turn], gains[turn]), scale.inverse);
     input.rescale = scale.length;
@@ -116,7 +123,9 @@ static MatvecInput input_of_residual(const Matvec *matvec, Value first_turn, uin
   for (uint32_t i = 0; i < 4 * turns; i++)
     quads[i] = matvec_load_residual(matvec, quot(lane, 4), add(first_turn, i / 4),
                                     add(calc(lane % 4 / 2 * 8 + lane % 2, lane), i % 4 * 2), &squared);
-  SliceScale scale = slice_scale(matvec, lanes_reduce(KIR_ADD, 4, sum_of_parts(squared)));
+  Value squares = lanes_reduce(KIR_ADD, 4, sum_of_parts(squared));
+  set(matvec->squares, add(matvec->squares, squares));
+  SliceScale scale = slice_scale(squares);
   for (uint32_t i = 0; i < 4 * turns; i++) quads[i] = pack_quad(mul(quads[i], scale.inverse));
   for (uint32_t turn = 0; turn < turns; turn++) trade_quads(matvec, &quads[4 * turn]);
   for (uint32_t i = 0; i < 4 * turns; i++)
@@ -133,13 +142,17 @@ void matvec_multiply(const Matvec *matvec, uint32_t strip, const MatvecInput *in
   const Target *target = matvec->projection->env->target;
   const WeightFormat *format = matvec->projection->matrix.format;
   bool biased = input->unbiased != NULL;
-  Value sum = biased ? input->unbiased[turn] : fragment_sum(target, filled(F32X4, 0));
+  uint32_t odd = sums_steps_apart(matvec);
+  Value start = biased ? input->unbiased[turn] : fragment_sum(target, filled(F32X4, 0)),
+        sums[2] = {start, start};
   for (uint32_t step = 0; step < 4; step++) {
     Value weights = fragment_of_weights(target, biased ? unit_biased_pair : unit_weight_pair, unit, step);
-    sum = fragment_multiply(target, weights, input->fragments[4 * turn + step], sum);
+    sums[step & odd] =
+        fragment_multiply(target, weights, input->fragments[4 * turn + step], sums[step & odd]);
   }
+  Value products = vec4(part(sums[0], 0), part(sums[odd], 1), part(sums[0], 2), part(sums[odd], 3));
   Value scales = biased && format->group ? fragment_by_row(unit_pair_scales(unit)) : value_of(1.0);
-  input->sums[strip] = mad(fragment_values(sum), scales, input->sums[strip]);
+  input->sums[strip] = mad(products, scales, input->sums[strip]);
   if (biased && format->has_offsets)
     input->sums[strip] =
         mad(input->totals[turn], fragment_by_row(unit_pair_offsets(unit)), input->sums[strip]);

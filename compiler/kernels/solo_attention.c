@@ -71,7 +71,7 @@ static void finish(const Solo *solo) {
   KIR_FOR (quad, 0, solo->quads, 1) {
     for (uint32_t row = 0; row < solo->rows; row++) {
       QueryRow query = own_row(solo, value_of(row));
-      attention_store_quad(&solo->attention, &solo->task, &query, quad,
+      attention_store_sums(&solo->attention, &solo->task, &query, quad,
                            value_at(&solo->sums[row * solo->quads], solo->quads, quad),
                            value_of(solo->maxima[row]), value_of(solo->totals[row]));
     }

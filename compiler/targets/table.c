@@ -14,7 +14,7 @@ enum { DEVICE_DISCRETE = 2, DEVICE_CPU = 4 };
   .matvec_registers = 40, .head_threads = 128, .head_strips = 2, .gemm_threads = 128, .gemm_rows = 128,      \
   .gemm_tokens = 64, .gemm_registers = 32, .attention_threads = 256, .flash_threads = 128, .flash_rows = 64, \
   .flash_block = 32, .sampler_threads = 1024, .rows_threads = 512, .rows_groups = 128,                       \
-  .rows_registers = 120, .resident_threads = 256, .resident_registers = 80, .resident_unroll = 32,           \
+  .rows_registers = 120, .resident_threads = 256, .resident_registers = 60, .resident_unroll = 32,           \
   .overlap = 1, .ahead_kib = 56, .resident_block = 128, .resident_patience = 65536
 
 // Desktop and laptop GPUs.

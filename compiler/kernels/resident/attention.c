@@ -145,9 +145,12 @@ static void merge(const Resident *resident, const Attention *attention) {
   }
 }
 
-void resident_attention_finish(const ResidentStage *stage, const SplitAttention *split, Value goes_on) {
+void resident_attention_finish(const ResidentStage *stage, SplitAttention *split, Value goes_on) {
   prepare_to_wait();
-  KIR_IF (split->task.active) split_attention_finish(split, receive_fresh(stage, split));
+  KIR_IF (split->task.active) {
+    split_attention_arrange(split);
+    split_attention_finish(split, receive_fresh(stage, split));
+  }
   // Everyone waits for an input, so that the burst starts when attention's own have got through.
   Mailbox box = resident_mailbox(stage->resident, stage->form->received.items);
   Value index = value_of(0), pair;

@@ -15,7 +15,9 @@ void prefetch_finish(const Prefetcher *ahead, uint32_t offset) {
 void burst_start(const Prefetcher *ahead, const Burst *burst, Value progress) {
   if (burst->start == burst->end) return;
   uint32_t threads = ahead->target->resident_threads;
-  Value own = mad(thread_index(ahead->target, threads), SECTOR_STEPS, zero_after(progress));
+  // Drivers would put off collecting earlier bursts, and keep their registers, if nothing needed the sink.
+  Value after = zero_after(bit_or(bitcast(U32, part(progress, 0)), ahead->sink));
+  Value own = mad(thread_index(ahead->target, threads), SECTOR_STEPS, after);
   for (uint32_t i = burst->start; i < burst->end; i++) {
     const Span *span = ahead->spans.items;
     uint32_t round = i;

@@ -3,10 +3,7 @@
 #include "compiler/kernels/matvec.h"
 #include "compiler/kernels/resident/stage.h"
 
-enum {
-  UNEVEN_UNIT_COST = 3, // a unit with a table or a palette takes about this much more code
-  MOST_REGISTERS = 200, // for one turn's units and their sums
-};
+enum { MOST_REGISTERS = 200 }; // for one turn's units and their sums
 
 static uint32_t groups_for(Form *form, uint32_t strips) {
   uint32_t groups = 0;
@@ -167,6 +164,14 @@ static void multiply_in_loop(Product *product, uint32_t room) {
   stage_burst(product->stage, value_of(matvec->sums[0]));
 }
 
+// A layer's code has to fit the instruction cache, and a rare form's has to be fetched from memory each time.
+static uint32_t most_unrolled(const ResidentStage *stage, const WeightFormat *format) {
+  uint32_t units = stage->resident->env->target->resident_unroll;
+  if (form_is_rare(stage->position, stage->form)) units /= 4;
+  if (format->curve || format_has_palette(format)) return units / 3;
+  return format->levels == LEVELS_COMPANDED ? units * 3 / 4 : units;
+}
+
 static void run_piece(const ResidentStage *stage, const Piece *piece) {
   const Resident *resident = stage->resident;
   const Target *target = resident->env->target;
@@ -187,15 +192,15 @@ static void run_piece(const ResidentStage *stage, const Piece *piece) {
   Matvec *matvec = &product.matvec;
   *matvec = matvec_of(&product.projection, 1, target->resident_threads, form->strips,
                       sub(resident->group, piece->first_group));
-  const WeightFormat *format = piece->matrix.format;
-  uint32_t room = larger(target->resident_registers / unit_registers(format), 1);
-  uint32_t cost = format->curve || format_has_palette(format) ? UNEVEN_UNIT_COST : 1;
+  uint32_t room = larger(target->resident_registers / unit_registers(piece->matrix.format), 1);
+  uint32_t most = most_unrolled(stage, piece->matrix.format);
   matvec_begin(matvec);
-  if (matvec->strips * matvec->turns * cost <= target->resident_unroll)
+  if (matvec->strips * matvec->turns <= most)
     multiply_unrolled(&product, room);
   else
-    multiply_in_loop(&product, smaller(room, larger(target->resident_unroll / cost, 1)));
+    multiply_in_loop(&product, smaller(room, larger(most, 1)));
   matvec_finish(matvec);
+  stage_end(stage);
 }
 
 // The workgroups past the last piece run its code too, for the sake of its prefetching.

@@ -20,7 +20,7 @@ static uint32_t strip_steps(const Piece *piece) {
   return strip_layout(piece->matrix.format, piece->matrix.tiles).size / 16;
 }
 
-// The most that a workgroup reads of a position's matrix, and of its prologue's constants.
+// The most that a workgroup usually reads of a position's matrix, and of its prologue's constants.
 typedef struct {
   uint32_t weights, constants;
 } Share;
@@ -28,6 +28,7 @@ typedef struct {
 static Share share_of(const Position *position) {
   Share share = {0};
   for (const Form *form = position->forms.items; form < END_OF(position->forms); form++) {
+    if (form_is_rare(position, form)) continue;
     if (!form_is_attention(form)) share.constants = larger(share.constants, form->constants_size);
     for (size_t i = 0; i < form->pieces.count; i++)
       share.weights = larger(share.weights, form->strips * strip_steps(&form->pieces.items[i]) * 16);

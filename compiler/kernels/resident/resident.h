@@ -42,7 +42,8 @@ typedef struct {
   bool borrows_cache;                   // that an earlier dispatch has completed, so it receives only queries
   uint32_t constants_size;              // the bytes of them that its prologue reads
   uint32_t partials_start;
-  Links received; // the oldest first
+  uint32_t layers; // that have it
+  Links received;  // the oldest first
   Links sent;
 } Form;
 
@@ -66,6 +67,13 @@ KernelBuilder resident_kernel;
 bool resident_arrange(Form *form);
 
 static inline bool form_is_attention(const Form *form) { return !form->core.formula; }
+
+// Such as a format that a mix gives to only a few layers.
+static inline bool form_is_rare(const Position *position, const Form *form) {
+  for (const Form *other = position->forms.items; other < END_OF(position->forms); other++)
+    if (other->layers > 4 * form->layers) return true;
+  return false;
+}
 
 static inline bool holds_attention(const Position *position) {
   return form_is_attention(position->forms.items);

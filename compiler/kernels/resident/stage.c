@@ -75,3 +75,14 @@ void stage_burst(const ResidentStage *stage, Value progress) {
   }
   burst_start(&resident->ahead, &resident->bursts[own], progress);
 }
+
+// If a burst's words had to last through attention, drivers would copy them, and so wait for them, before the
+// results were sent.
+void stage_end(const ResidentStage *stage) {
+  const Resident *resident = stage->resident;
+  const Position *next = stage->position + 1;
+  if (next == END_OF(resident->schedule->positions) || !holds_attention(next)) return;
+  const Burst *own = &resident->bursts[stage->position - resident->schedule->positions.items];
+  burst_collect(&resident->ahead, own);
+  burst_clear(own);
+}

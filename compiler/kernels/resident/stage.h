@@ -41,6 +41,9 @@ void stage_receive(const ResidentStage *stage, const Evaluation *evaluation, Val
 // for the bursts since the product before.
 void stage_burst(const ResidentStage *stage, Value progress);
 
+// For a product that has sent its results.
+void stage_end(const ResidentStage *stage);
+
 // Keeps subgroups from spinning while one of their own workgroup still has results to send.
 static inline void prepare_to_wait(void) { barrier(); }
 
@@ -55,4 +58,4 @@ SplitAttention resident_attention_begin(const ResidentStage *stage, Value is_for
                                         const SplitAttention *other);
 
 // `goes_on` is whether the workgroup has work in the next stage.
-void resident_attention_finish(const ResidentStage *stage, const SplitAttention *split, Value goes_on);
+void resident_attention_finish(const ResidentStage *stage, SplitAttention *split, Value goes_on);
