@@ -130,7 +130,8 @@ static uint32_t address_of(SpirvModule *module, const KirNode *node) {
   uint32_t slot =
       derive(module, SpvOpAccessChain, spirv_pointer_type(module, SpvStorageClassPushConstant, address_type),
              OPERANDS(parameters, member));
-  return derive(module, SpvOpLoad, spirv_type(module, address_type), &slot, 1);
+  // With one load for all, Mesa's driver for Apple's GPUs takes more registers, and spills.
+  return compute(module, SpvOpLoad, spirv_type(module, address_type), &slot, 1);
 }
 
 // An index's constant part is added in a step of its own, where a driver can make it part of the instruction.

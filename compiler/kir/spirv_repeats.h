@@ -1,4 +1,4 @@
-// Kernels build the same value many times. Drivers would notice, but the repeats would be half of a pack's
+// Kernels build the same value many times. Drivers would notice, but the repeats would be a third of a pack's
 // code.
 #pragma once
 

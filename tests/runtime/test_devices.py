@@ -76,7 +76,7 @@ def test_real_drivers_compile_their_variant_without_spills(flagship, gpu):
 
 
 @pytest.mark.skipif(BUILD.name == "sanitized", reason="the drivers bring their own C library")
-@pytest.mark.parametrize("quantization", ["q3", "q5", "q6", "q8"])
+@pytest.mark.parametrize("quantization", ["nl3", "nl4", "nl5", "q6", "q8"])
 def test_the_formats_that_auto_mixes_do_not_spill_on_phones_and_macs(ingotc, flagship, quantization):
     pack, targets = flagship.with_name("other.ingot"), ["--target=subgroup64", "--target=subgroup32"]
     ingotc("compile", flagship.with_name("model"), "-o", pack, "--quantization", quantization, *targets)
