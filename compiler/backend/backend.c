@@ -121,7 +121,7 @@ bool backend_check(const BackendOptions *options, const TensorSource *source, Er
   Arena arena = {0};
   BackendOptions least = *options;
   least.note = NULL;
-  if (!least.quantization.format) least.quantization.format = format_find("q3");
+  if (!least.quantization.format) least.quantization.format = format_find("nl3");
   Model model, drafter;
   Workshop workshop = {&model, &least, least.draft ? &drafter : NULL};
   bool fits = model_build_matrices(&arena, &least, source, &model, error) &&

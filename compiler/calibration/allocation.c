@@ -17,9 +17,9 @@ static const double CHANGE_BITS = 0.5;
 // many more bits for each weight of a whole layer.
 static const double FORMAT_BITS = 0.5;
 
-// To use up the last bits, a step may add such overhead only if it is nearly as good as the one that did not
-// fit.
-static const double NEARLY = 0.8;
+// To use up this last share of the budget, a step may add such overhead only if it is nearly as good as the
+// one that did not fit.
+static const double LAST_SHARE = 0.02, NEARLY = 0.8;
 
 // The same tensors of each layer, which share their kernels if they share a format.
 typedef struct {
@@ -133,7 +133,9 @@ double allocate_bits(Arena *arena, TensorGroup *groups, size_t count, double bit
   if (spent > budget) spent = start_from(&kinds, 0);
   for (;;) {
     Step step = best_step(&kinds, INFINITY, 0);
-    if (step.bits > budget - spent) step = best_step(&kinds, budget - spent, NEARLY * worth(&step));
+    double spare = budget - spent;
+    if (step.bits > spare)
+      step = best_step(&kinds, spare, spare < LAST_SHARE * budget ? NEARLY * worth(&step) : 0);
     if (!step.kind) return spent / size;
     for (size_t i = step.first; i <= step.last; i++)
       step.kind->groups.items[i]->chosen = format_after(&step, i);

@@ -1,6 +1,5 @@
-// The file has the runs of each replaced tensor in turn, row after row. A run is its scale and its offset in
-// f16, or with superblocks those and their bases in f32, and then its codes as a stream of bits. A saved file
-// goes on with its text and a Trailer.
+// The file has the runs of each replaced tensor in turn, row after row. A run is its Head, and then its
+// codes as a stream of bits. A saved file goes on with its text and a Trailer.
 #include "compiler/calibration/rounded.h"
 
 #include "compiler/base/half.h"
@@ -17,9 +16,15 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+// A run's scale and offset as f16. With superblocks, those are the bases as a pack has them.
+typedef struct {
+  uint16_t scale, offset;
+  int8_t scale_multiple, offset_multiple;
+} Head;
+
 enum { WORD_CODES = 8, CHUNK_RUNS = 512, COPY_BYTES = 1 << 20 };
 enum {
-  CHUNK_BYTES = CHUNK_RUNS * (4 * sizeof(float) + CODE_RUN) + sizeof(uint64_t)
+  CHUNK_BYTES = CHUNK_RUNS * (sizeof(Head) + CODE_RUN) + sizeof(uint64_t)
 }; // the last word may overhang
 
 typedef struct {
@@ -38,12 +43,6 @@ struct Rounded {
   WeightFile file;
   uint64_t size; // of the codes
 };
-
-// A run's scale and offset as f16. With superblocks, those are the bases as a pack has them.
-typedef struct {
-  uint16_t scale, offset;
-  int8_t scale_multiple, offset_multiple;
-} Head;
 
 static size_t head_bytes(const WeightFormat *format) {
   return format->superblock ? sizeof(Head) : offsetof(Head, scale_multiple);

@@ -28,7 +28,7 @@ void take_assignment(void *request, const char *text);
 #define RECIPE_OPTIONS(request, target_help) \
   {"weights", OPTION_TEXT, &(request).weights, "SOURCE", "the checkpoint, in place of the recipe's"}, \
   {"quantization", OPTION_TEXT, &(request).quantization, "Q", \
-   "q4, q4f16_1, q6, q8, q0f16, ...; by default a calibrated mix, or a quantized source's own"}, \
+   "q4, nl4, q4f16_1, q6, q8, q0f16, ...; by default a calibrated mix, or a quantized source's own"}, \
   {"effort", OPTION_TEXT, &(request).effort, "E", "fast, normal or thorough: how much work goes into rounding"}, \
   {"cache", OPTION_TEXT, &(request).cache_folder, "DIR", "keep what calibration finds there, and use it again"}, \
   {"target", OPTION_CALL, &(request), "T", target_help, .take = take_target}, \

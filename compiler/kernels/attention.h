@@ -94,8 +94,8 @@ Value attention_first_seen(const Attention *attention, Value last);
 Array query_array(const Attention *attention, KirType element, const QueryRow *row);
 
 // A position past the task's end repeats its last one, so that stale bytes never enter a product. The
-// resident kernel replaces what it reads there instead, and needs a block of spare rows at the end of the
-// cache's buffer.
+// resident kernel instead zeroes the values and masks the scores there, and needs a block of spare rows at
+// the end of the cache's buffer.
 CacheHead key_head(const Attention *attention, const AttentionTask *task, KirType words, Value position);
 CacheHead value_head(const Attention *attention, const AttentionTask *task, KirType words, Value position);
 
@@ -135,7 +135,7 @@ SplitAttention split_attention_begin(const Attention *attention, AttentionTask t
 // Waits for the block that was read, and makes it ready for the tensor cores. This is for an active task.
 void split_attention_arrange(SplitAttention *split);
 
-// It follows that. In the resident kernel, `fresh` has this token's queries, key and value, as f16x8
+// For after that. In the resident kernel, `fresh` has this token's queries, key and value, as f16x8
 // [SPLIT_FRESH_ROWS][head_stride / 8]; elsewhere it has no memory.
 void split_attention_finish(const SplitAttention *split, Array fresh);
 

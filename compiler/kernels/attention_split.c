@@ -78,7 +78,8 @@ SplitAttention split_attention_begin(const Attention *attention, AttentionTask t
   return split;
 }
 
-// Past these, the cache has stale bytes or a row that another workgroup of the resident kernel is writing.
+// Past the cached positions, there are stale bytes, or a row that another workgroup of the resident kernel is
+// writing.
 static Value is_cached(const Attention *attention, Value position) {
   if (!attention->outbox) return truth(true);
   return lt(position, add(attention->step.position, (uint32_t)attention->cache_is_complete));
@@ -176,7 +177,7 @@ static Value update_softmax(const Run *run, Value start) {
 static Value fresh_products(const Run *run, Value start, uint32_t turn) {
   const Shape *shape = &run->shape;
   const Attention *attention = run->split->attention;
-  Value pair = min(mad(slice_of(shape, turn), 8, shape->g), 8 * shape->slices - 1),
+  Value pair = mad(slice_of(shape, turn), 8, shape->g),
         words = load(at(run->fresh, SPLIT_FRESH_VALUE), quot(pair, 4)), word = part(words, 0), weights[2];
   for (uint32_t i = 1; i < 4; i++) word = choose(eq(rem(pair, 4), i), part(words, i), word);
   Value place = sub(attention->step.position, start);

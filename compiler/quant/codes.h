@@ -13,7 +13,7 @@ enum { CODE_RUN = 16 };
 typedef struct {
   uint8_t *codes;          // one for each weight
   float *scales, *offsets; // one for each run
-  // Likewise, in a format with superblocks: what the scale and the offset are whole multiples of.
+  // Likewise, in a format with superblocks: what the scale and the offset are multiples of.
   float *scale_bases, *offset_bases;
 } Codes;
 

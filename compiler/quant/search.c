@@ -61,9 +61,7 @@ INLINED void load_group(const Strip *strip, size_t first, Group *group) {
 // As code - zero.
 INLINED float nearest_step(const Group *group, Levels levels, float value) {
   if (levels == LEVELS_COMPANDED) value = compress(value, -group->least);
-  value = value > group->least ? value : group->least;
-  value = value < group->most ? value : group->most;
-  return (value + 0x1.8p23F) - 0x1.8p23F;
+  return nearest_whole(value, group->least, group->most);
 }
 
 // The code of the nearest level in the table, and that level.

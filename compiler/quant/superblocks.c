@@ -5,15 +5,22 @@
 
 #include <math.h>
 
-// The nearest base that a pack holds as zero or a normal f16. `step` is what it is divided by there.
-static float storable_base(float base, float step) {
-  float size = fminf(fmaxf(fabsf(base / step), HALF_LEAST_NORMAL), HALF_MOST_FINITE);
+// The nearest base that a pack holds as zero, or as a normal f16 with room for normal multiples. `step` is
+// what it is divided by there.
+static float storable_base(const WeightFormat *format, float base, float step) {
+  float least = format->superblock == GROUP_ROW ? 2 * HALF_LEAST_NORMAL : HALF_LEAST_NORMAL;
+  float size = fminf(fmaxf(fabsf(base / step), least), HALF_MOST_FINITE);
   return base == 0 ? base : copysignf(round_to_half(size), base) * step;
 }
 
 int8_t nearest_multiple(const WeightFormat *format, float value, float base) {
-  float ratio = base == 0 ? 0 : value / base;
-  if (format->superblock == GROUP_ROW) ratio = copysignf(sqrtf(fabsf(ratio) / MULTIPLE_STEP), ratio);
+  if (base == 0 || value == 0) return 0;
+  float ratio = value / base;
+  if (format->superblock == GROUP_ROW) {
+    // Kernels form the scale in f16, so it is rounded up until it is normal.
+    float least = sqrtf(HALF_LEAST_NORMAL / fabsf(base) / MULTIPLE_STEP) + 0.6F;
+    ratio = copysignf(larger(sqrtf(fabsf(ratio) / MULTIPLE_STEP), least), ratio);
+  }
   return (int8_t)nearest_whole(ratio, INT8_MIN, INT8_MAX);
 }
 
@@ -24,7 +31,7 @@ float multiple_value(const WeightFormat *format, int8_t multiple, float base) {
 
 static void round_to_multiples(const WeightFormat *format, float *values, float *bases, size_t runs,
                                float step) {
-  float base = storable_base(bases[0], step);
+  float base = storable_base(format, bases[0], step);
   for (size_t run = 0; run < runs; run++) {
     bases[run] = base;
     values[run] = multiple_value(format, nearest_multiple(format, values[run], base), base);
@@ -65,8 +72,8 @@ static void choose_bases(const WeightFormat *format, Codes block, float *values,
   float reach = 1.25F * largest_magnitude(values, runs * CODE_RUN) / INT8_MAX;
   float last =
       format->has_offsets ? code_level(format, (1U << format->bits) - 1) / 2 : -code_level(format, 0);
-  float scale_base = storable_base(reach / last, MULTIPLE_STEP * level_step(format)),
-        offset_base = storable_base(reach, MULTIPLE_STEP);
+  float scale_base = storable_base(format, reach / last, MULTIPLE_STEP * level_step(format)),
+        offset_base = storable_base(format, reach, MULTIPLE_STEP);
   for (size_t run = 0; run < runs; run++)
     block.scale_bases[run] = scale_base, block.offset_bases[run] = offset_base;
 }
@@ -76,8 +83,9 @@ void strip_choose_bases(Strip *strip) {
 }
 
 static void mend_bases(const WeightFormat *format, Codes block, float *values, size_t runs) {
-  if (storable_base(block.scale_bases[0], MULTIPLE_STEP * level_step(format)) == block.scale_bases[0] &&
-      storable_base(block.offset_bases[0], MULTIPLE_STEP) == block.offset_bases[0])
+  if (storable_base(format, block.scale_bases[0], MULTIPLE_STEP * level_step(format)) ==
+          block.scale_bases[0] &&
+      storable_base(format, block.offset_bases[0], MULTIPLE_STEP) == block.offset_bases[0])
     return;
   codes_widen(format, block, runs, values);
   share_bases(format, block, values, runs);

@@ -86,6 +86,7 @@ bool proxy_make(const Recipe *recipe, bool whole_vocabulary, unsigned threads, P
   own->context = own->max_context = smaller(own->context, DEEPEST);
   own->prefill_chunk = smaller(own->prefill_chunk, own->context);
   own->quantization = (Quantization){recipe->quantization.format};
+  if (!own->quantization.format) own->quantization.format = format_find("nl4"); // most of what auto chooses
   own->model.tied_head = true; // half the weights, and the same kernels
   if (!whole_vocabulary) own->model.vocab_size = smaller(own->model.vocab_size, SMALL_VOCABULARY);
   if (!build_model(proxy, 1, error)) return false;

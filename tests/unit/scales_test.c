@@ -29,6 +29,8 @@ static void assert_no_subnormal(Arena *arena, const Strip *strip) {
     float size = fabsf(half_to_float(halves[i]));
     assert_true(size == 0 || (size >= 0x1p-14F && size <= 65504));
   }
+  for (size_t run = 0; strip->format->superblock == GROUP_ROW && run < COUNT / CODE_RUN; run++)
+    assert_true(strip->codes.scales[run] == 0 || fabsf(strip->codes.scales[run]) >= 0x1p-14F);
 }
 
 // Returns the root mean square of the error.

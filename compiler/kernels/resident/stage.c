@@ -68,11 +68,8 @@ void stage_burst(const ResidentStage *stage, Value progress) {
   const Resident *resident = stage->resident;
   const Position *positions = resident->schedule->positions.items;
   size_t count = resident->schedule->positions.count, own = stage->position - positions;
-  for (size_t i = own; !holds_attention(stage->position);) {
-    i = (i + count - 1) % count;
-    burst_collect(&resident->ahead, &resident->bursts[i]);
-    if (!holds_attention(&positions[i])) break;
-  }
+  if (!holds_attention(stage->position))
+    burst_collect(&resident->ahead, &resident->bursts[(own + count - 1) % count]);
   burst_start(&resident->ahead, &resident->bursts[own], progress);
 }
 

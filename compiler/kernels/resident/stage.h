@@ -38,7 +38,7 @@ Site stage_site(const ResidentStage *stage, bool is_prologue);
 void stage_receive(const ResidentStage *stage, const Evaluation *evaluation, Value needed);
 
 // Starts fetching later stages' weights, but not before `progress` has been computed. A product first waits
-// for the bursts since the product before.
+// for the burst of the stage before.
 void stage_burst(const ResidentStage *stage, Value progress);
 
 // For a product that has sent its results.
