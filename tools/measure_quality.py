@@ -25,7 +25,6 @@ PACKS = {
     "fast": ["--effort=fast"],
     "default": [],
     "thorough": ["--effort=thorough"],
-    "phone": ["--set=bits_per_weight=4.85", FOR_PHONES],
     "3-bit": ["--set=bits_per_weight=3.95", FOR_PHONES],
 }
 PEERS = ["Q4_K_M", "Q4_K_M+imatrix", "Q3_K_M"]
