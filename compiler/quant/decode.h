@@ -47,8 +47,8 @@ float pair_bias(const WeightFormat *format, uint32_t pair);
 // A float of about this size has an integer, in two's complement, in its low bits.
 #define INTEGER_BIAS 0x1.8p23F
 
-// A row's 16 levels as signed bytes in a u32x4, and their scale. Only nl5's are rounded, by under an eighth of
-// a step.
+// A row's 16 levels as signed bytes in a u32x4, and their scale. Only nl5's are rounded, by under an eighth
+// of a step.
 Value unit_bytes(const Unit *unit, uint32_t row);
 Value unit_byte_scale(const Unit *unit, uint32_t row);
 
