@@ -30,11 +30,13 @@ typedef struct {
 
 typedef LIST(Kind) Kinds;
 
-// Raises a kind's groups from `first` to `last` to at least one format.
+// Raises a kind's groups from `first` until `end` to at least one format.
 typedef struct {
   const Kind *kind;
-  size_t first, last, format;
-  double saving, bits, overhead;
+  size_t first, end, format;
+  size_t members[CANDIDATE_COUNT]; // the kind's groups that then have each format
+  int more_changes, more_formats;
+  double saving, bits;
 } Step;
 
 static bool are_alike(const TensorGroup *a, const TensorGroup *b) {
@@ -62,44 +64,50 @@ static Kinds list_kinds(Arena *arena, TensorGroup *groups, size_t count, bool jo
   return kinds;
 }
 
-static size_t format_after(const Step *step, size_t index) {
-  size_t before = step->kind->groups.items[index]->chosen;
-  return index >= step->first && index <= step->last ? larger(before, step->format) : before;
+static int count_formats(const Step *step) {
+  int count = 0;
+  for (size_t i = 0; i < CANDIDATE_COUNT; i++) count += step->members[i] > 0;
+  return count;
 }
 
-// Fills in what the step saves and costs. False if it would leave three formats.
-static bool weigh(Step *step) {
+static void raise_next(Step *step) {
   const Kind *kind = step->kind;
-  unsigned formats_before = 0, formats = 0;
-  int changes = 0;
-  for (size_t i = 0; i < kind->groups.count; i++) {
-    const TensorGroup *group = kind->groups.items[i];
-    size_t before = group->chosen, after = format_after(step, i);
-    formats_before |= 1U << before;
-    formats |= 1U << after;
-    step->saving += group->kl[before] - group->kl[after];
-    step->bits += kind->bits[after] - kind->bits[before];
-    if (i) changes += (after != format_after(step, i - 1)) - (before != kind->groups.items[i - 1]->chosen);
+  size_t index = step->end++;
+  TensorGroup **group = kind->groups.items + index;
+  size_t before = (*group)->chosen, after = larger(before, step->format);
+  step->saving += (*group)->kl[before] - (*group)->kl[after];
+  step->bits += kind->bits[after] - kind->bits[before];
+  step->more_formats -= !--step->members[before];
+  step->more_formats += !step->members[after]++;
+  if (index) {
+    size_t left = larger(group[-1]->chosen, index > step->first ? step->format : 0);
+    step->more_changes += (after != left) - (before != left);
   }
-  int added = __builtin_popcount(formats) - __builtin_popcount(formats_before);
-  step->overhead = larger(changes, 0) * kind->change_bits + larger(added, 0) * kind->format_bits;
-  return __builtin_popcount(formats) <= 2;
+  if (step->end < kind->groups.count)
+    step->more_changes += (after != group[1]->chosen) - (before != group[1]->chosen);
+}
+
+static double overhead(const Step *step) {
+  return larger(step->more_changes, 0) * step->kind->change_bits +
+         larger(step->more_formats, 0) * step->kind->format_bits;
 }
 
 static double worth(const Step *step) {
-  return step->kind ? step->saving / (step->bits + step->overhead) : -INFINITY;
+  return step->kind ? step->saving / (step->bits + overhead(step)) : -INFINITY;
 }
 
 // The best step whose bits are at most `spare`, and that has no overhead unless it is worth `least`.
 static Step best_step(const Kinds *kinds, double spare, double least) {
   Step best = {0};
   for (const Kind *kind = kinds->items; kind < END_OF(*kinds); kind++) {
-    for (size_t first = 0; first < kind->groups.count; first++) {
-      for (size_t format = kind->groups.items[first]->chosen + 1; format < CANDIDATE_COUNT; format++) {
-        for (size_t last = first; last < kind->groups.count; last++) {
-          Step step = {kind, first, last, format};
-          if (weigh(&step) && step.bits <= spare && worth(&step) > worth(&best) &&
-              (!step.overhead || worth(&step) > least))
+    Step start = {kind};
+    for (size_t i = 0; i < kind->groups.count; i++) start.members[kind->groups.items[i]->chosen]++;
+    for (; start.first < kind->groups.count; start.end = ++start.first) {
+      for (start.format = kind->groups.items[start.first]->chosen; ++start.format < CANDIDATE_COUNT;) {
+        for (Step step = start; step.end < kind->groups.count;) {
+          raise_next(&step);
+          if (count_formats(&step) <= 2 && step.bits <= spare && worth(&step) > worth(&best) &&
+              (!overhead(&step) || worth(&step) > least))
             best = step;
         }
       }
@@ -137,8 +145,8 @@ double allocate_bits(Arena *arena, TensorGroup *groups, size_t count, double bit
     if (step.bits > spare)
       step = best_step(&kinds, spare, spare < LAST_SHARE * budget ? NEARLY * worth(&step) : 0);
     if (!step.kind) return spent / size;
-    for (size_t i = step.first; i <= step.last; i++)
-      step.kind->groups.items[i]->chosen = format_after(&step, i);
+    TensorGroup **raised = step.kind->groups.items;
+    for (size_t i = step.first; i < step.end; i++) raised[i]->chosen = larger(raised[i]->chosen, step.format);
     spent += step.bits;
   }
 }
