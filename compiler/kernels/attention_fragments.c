@@ -148,14 +148,14 @@ static void finish(const Flash *flash) {
     Value scale = quot(
         1.0, attention_total(&flash->attention, row.head, part(flash->maxima, half), part(totals, half)));
     KIR_IF (row.live) {
-      for (uint32_t first = 0; first < 4 * flash->chunks; first += width) {
+      for (uint32_t first = 0, run = 0; first < 4 * flash->chunks; first += width, run++) {
         for (uint32_t column = 0; column < 2; column++) {
           Value pairs[4];
           for (uint32_t i = 0; i < width; i += 2)
             pairs[i / 2] = mul(vec2(part(flash->sums[first + i], 2 * half + column),
                                     part(flash->sums[first + i + 1], 2 * half + column)),
                                scale);
-          attention_store_pairs(&flash->attention, &row, mad(flash->t, 2, first / width * 8 + column), pairs,
+          attention_store_pairs(&flash->attention, &row, mad(flash->t, 2, run * 8 + column), pairs,
                                 width / 2);
         }
       }
