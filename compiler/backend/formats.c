@@ -20,28 +20,38 @@ bool source_is_quantized(const TensorSource *source) {
   return false;
 }
 
-// Among quantized tensors, one that was left whole was meant to be.
-static const WeightFormat *format_of(const Weight *weight, const Quantization *quantization,
-                                     const TensorSource *source, const WeightFormat *usual) {
-  if (weight->is_never_quantized) return format_find("q0f16");
-  const WeightFormat *requested = format_requested(quantization, weight->name);
-  if (requested) return requested;
-  if (usual) return usual;
-  const SourceTensor *tensor = source_find(source, weight->name);
-  return format_find(tensor && tensor->format ? tensor->format : "q0f16");
+// NULL unless the checkpoint has it quantized.
+static const WeightFormat *held_format(const TensorSource *source, const Weight *weight) {
+  const SourceTensor *tensor = source ? source_find(source, weight->name) : NULL;
+  return tensor && tensor->format ? format_find(tensor->format) : NULL;
 }
 
-// Two parts whose rows are interleaved share their strips, and so a format. So do an expert's two.
-static void unify(const Model *model, const BackendOptions *options, const MatrixPart pair[2],
-                  const WeightFormat *formats[2]) {
-  if (formats[0] == formats[1]) return;
-  const WeightFormat *common = format_holding(formats[0], formats[1]);
+const WeightFormat *part_format_requested(const Matrix *matrix, const MatrixPart *part,
+                                          const Quantization *quantization, const TensorSource *source) {
+  const WeightFormat *own = format_requested(quantization, part->weight->name);
+  const MatrixPart *partner = matrix_partner(matrix, part);
+  return own || !partner || held_format(source, part->weight)
+             ? own
+             : format_requested(quantization, partner->weight->name);
+}
+
+// Among quantized tensors, one that was left whole was meant to be.
+static FormatNeed need_of(const Weight *weight, const WeightFormat *wanted, const TensorSource *source) {
+  const WeightFormat *held = held_format(source, weight), *format = wanted ? wanted : held;
+  if (!format || weight->is_never_quantized) return (FormatNeed){format_find("q0f16")};
+  return (FormatNeed){format, held && format_holds(format, held)};
+}
+
+static const WeightFormat *unify(const Model *model, const BackendOptions *options, const MatrixPart pair[2],
+                                 const FormatNeed needs[2]) {
+  if (needs[0].format == needs[1].format) return needs[0].format;
+  const WeightFormat *common = format_serving(needs[0], needs[1]);
   if (options->note)
     options->note(options->user,
                   arena_format(model->graph.arena, "%s (%s) and %s (%s) are stored together, so both are %s",
-                               pair[0].weight->name, formats[0]->name, pair[1].weight->name, formats[1]->name,
-                               common->name));
-  formats[0] = formats[1] = common;
+                               pair[0].weight->name, needs[0].format->name, pair[1].weight->name,
+                               needs[1].format->name, common->name));
+  return common;
 }
 
 bool model_choose_formats(Model *model, const BackendOptions *options, const TensorSource *source,
@@ -55,10 +65,14 @@ bool model_choose_formats(Model *model, const BackendOptions *options, const Ten
   for (size_t i = 0; i < model->plan.matrices.count; i++) {
     Matrix *matrix = model->plan.matrices.items[i];
     const WeightFormat *formats[MATRIX_MOST_PARTS] = {0};
+    FormatNeed needs[MATRIX_MOST_PARTS];
     for (size_t j = 0; j < matrix->part_count; j++) {
       const MatrixPart *part = &matrix->parts[j];
-      formats[j] = format_of(part->weight, quantization, source, usual);
-      if (part_is_second(part) || (j && matrix->experts)) unify(model, options, part - 1, &formats[j - 1]);
+      const WeightFormat *requested = part_format_requested(matrix, part, quantization, source);
+      needs[j] = need_of(part->weight, requested ? requested : usual, source);
+      formats[j] = needs[j].format;
+      if (j && matrix_partner(matrix, part) == part - 1)
+        formats[j - 1] = formats[j] = unify(model, options, part - 1, &needs[j - 1]);
     }
     matrix_set_formats(matrix, formats);
   }

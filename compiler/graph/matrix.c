@@ -16,6 +16,15 @@ void matrix_stack(Matrix *matrix) {
   matrix->strips *= larger(matrix->experts, 1);
 }
 
+static bool follows_partner(const Matrix *matrix, const MatrixPart *part) {
+  return part > matrix->parts && part < matrix->parts + matrix->part_count &&
+         (matrix->experts || part->first_row % STRIP_ROWS);
+}
+
+const MatrixPart *matrix_partner(const Matrix *matrix, const MatrixPart *part) {
+  return follows_partner(matrix, part) ? part - 1 : follows_partner(matrix, part + 1) ? part + 1 : NULL;
+}
+
 RowSource matrix_row_source(const Matrix *matrix, uint32_t row) {
   uint32_t expert = row / (matrix_own_strips(matrix) * STRIP_ROWS);
   row %= matrix_own_strips(matrix) * STRIP_ROWS;

@@ -40,8 +40,9 @@ static inline uint32_t matrix_own_strips(const Matrix *matrix) {
   return matrix->strips / larger(matrix->experts, 1);
 }
 
-// Whether a part is the second of two that are interleaved.
-static inline bool part_is_second(const MatrixPart *part) { return part->first_row % STRIP_ROWS; }
+// The part that must have the same format, or NULL. Two that are interleaved share their strips, and an
+// expert's two share a kernel.
+const MatrixPart *matrix_partner(const Matrix *matrix, const MatrixPart *part);
 
 // Where a packed row comes from. `weight` is NULL for padding.
 typedef struct {
@@ -54,8 +55,7 @@ RowSource matrix_row_source(const Matrix *matrix, uint32_t row);
 // The inverse. False if the matrix does not hold that row.
 bool matrix_find_row(const Matrix *matrix, RowSource source, uint32_t *row);
 
-// Cuts the matrix into segments, given a format for each part. Interleaved parts must have the same, and so
-// must an expert's.
+// Cuts the matrix into segments, given a format for each part. Partners must have the same.
 void matrix_set_formats(Matrix *matrix, const WeightFormat *const *formats);
 
 const Segment *matrix_segment(const Matrix *matrix, uint32_t strip);

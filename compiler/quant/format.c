@@ -69,12 +69,11 @@ bool format_holds(const WeightFormat *wide, const WeightFormat *narrow) {
          (wide->superblock == narrow->superblock || !wide->superblock);
 }
 
-// No checkpoint has companded codes to keep, so any format with scales will do that is no smaller.
-static bool serves_for(const WeightFormat *wide, const WeightFormat *narrow) {
-  return narrow->levels == LEVELS_COMPANDED ? wide >= narrow && wide->group : format_holds(wide, narrow);
+static bool serves_for(const WeightFormat *wide, FormatNeed need) {
+  return need.has_codes ? format_holds(wide, need.format) : wide >= need.format;
 }
 
-const WeightFormat *format_holding(const WeightFormat *a, const WeightFormat *b) {
+const WeightFormat *format_serving(FormatNeed a, FormatNeed b) {
   const WeightFormat *format = formats;
   while (format->levels != LEVELS_F16 && !(serves_for(format, a) && serves_for(format, b))) format++;
   return format;

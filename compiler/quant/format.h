@@ -59,8 +59,13 @@ const char *format_names(Arena *arena);
 // Whether `wide` can take over the codes and scales of `narrow`. Multiples of a base may be rounded to f16.
 bool format_holds(const WeightFormat *wide, const WeightFormat *narrow);
 
-// The smallest format that keeps the values of both.
-const WeightFormat *format_holding(const WeightFormat *a, const WeightFormat *b);
+typedef struct {
+  const WeightFormat *format;
+  bool has_codes; // of a checkpoint, which that format takes over
+} FormatNeed;
+
+// The smallest format that is no smaller than either, and that keeps their codes.
+const WeightFormat *format_serving(FormatNeed a, FormatNeed b);
 
 // A pack's scales are those of levels that go in steps of this power of two. That makes each about half of
 // its group's largest weight, and so keeps it clear of f16's subnormals, which some drivers read as zero.

@@ -192,7 +192,9 @@ def test_rules_choose_by_name_and_layer(held, ingot, compile_pack, model):
     assert ingot.json("inspect", pack, "--json")["quantization"] == "q6+q4+q8+pal4"
 
 
-@pytest.mark.parametrize(("narrower", "wider"), [("q4", "q6"), ("nl4", "q6"), ("nl4", "nl5")])
+@pytest.mark.parametrize(
+    ("narrower", "wider"), [("q4", "q6"), ("nl4", "nl5"), ("iq4", "nl5"), ("q4_k", "q6"), ("pal4", "q4")]
+)
 def test_a_gate_and_its_up_share_the_wider_format(held, narrower, wider):
     tensors, wide = held(narrower, quantization_rules=[{"tensors": UP, "format": wider}]), held(wider)
     np.testing.assert_array_equal(tensors[GATE], wide[GATE])

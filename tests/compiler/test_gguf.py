@@ -92,6 +92,15 @@ def test_a_wider_format_takes_over_the_codes(workbench, quantized, wider):
     assert np.abs(ours - expected).max() <= rounding * np.abs(expected).max()
 
 
+@pytest.mark.parametrize("other", ["nl4", "q5_k", "q6"])
+def test_a_rule_for_its_gate_leaves_an_up_its_values(workbench, quantized, other):
+    path, values = quantized["Q4_K_M"]
+    name, rules = "model.layers.0.mlp.up_proj.weight", [{"tensors": "*.gate_proj", "format": other}]
+    ours = workbench.weights(path, f"--set=quantization_rules={json.dumps(rules)}")[name]
+    expected = read_tensors(values)[name]
+    np.testing.assert_array_equal(ours, np.float16(expected) if other == "q6" else expected)
+
+
 def test_a_pack_keeps_about_the_size(workbench, quantized):
     path, _ = quantized["Q4_K_M"]
     assert types_in(path) == {"F32", "Q4_K", "Q6_K"}
