@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 import conversions
 from checkpoints import custom_checkpoint, dequantized_checkpoint
 from programs import ROOT, Program
+from random_family import TINY as FAMILIES
 from verifying import BRIEF, FLAGS, TINY, failed, report, verify
 
 DEFAULT = "--set=effort=null"  # which the tests' ingotc would otherwise make `fast`
@@ -86,6 +87,16 @@ def test_the_bits_go_where_they_count(workbench):
     assert len({name for name, _ in raised}) == len(raised)  # each has one format besides the commonest
 
 
+@pytest.mark.parametrize("name", ["gate", "up"])
+def test_a_rule_for_a_gate_or_its_up_serves_for_both(workbench, random_model, name):
+    rule = f"--set=quantization_rules=[{{tensors: '*.{name}_proj', format: iq4}}]"
+    workbench.compile(random_model(layers=1), DEFAULT, SHORT, rule)
+    stated = rounding_of(workbench.output)
+    formats = {tensor: each["format"] for each in stated["quantization_rules"] for tensor in each["tensors"]}
+    pair = [formats.get(f"*.mlp.{each}_proj.weight", stated["quantization"]) for each in ("gate", "up")]
+    assert pair == ["iq4", "iq4"] and "stored together" not in workbench.notes
+
+
 def test_named_formats_and_quantized_sources_keep_their_values(workbench, random_model):
     def same(source, *flags, effort):
         fast, other = workbench.weights(source, *flags), workbench.weights(source, *flags, effort, SHORT)
@@ -142,14 +153,7 @@ def test_a_long_system_prompt_leaves_room_for_the_conversations(workbench, rando
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(
-    "name",
-    ["qwen3_5_moe", "gpt_oss"]
-    + [
-        pytest.param(name, marks=pytest.mark.exhaustive)
-        for name in ("lfm2_moe", "gemma4_moe", "gemma4", "gpt2", "phi3")
-    ],
-)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_each_kind_of_model_gains(workbench, ingotc, family, name):
     def kl(*flags):
         flags = (

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from programs import Program
+from random_family import TINY, write_family
 
 pytestmark = pytest.mark.heavy
 
@@ -28,18 +29,24 @@ def interpret(model, threads=2, step=0, **program):
     return np.frombuffer(driver(model, threads, step, *TOKENS, input=b"").stdout, np.float32)
 
 
-@pytest.mark.parametrize("shape", [*SHAPES, "qwen3_5_moe", "gpt_oss", "lfm2_moe"])
-def test_logits_and_gradients_match_transformers(random_model, family, reference, shape):
+@pytest.mark.parametrize("shape", [*SHAPES, *(name for name in TINY if name != "llama")])
+def test_logits_and_gradients_match_transformers(random_model, reference, tmp_path, shape):
+    import torch
+
     from reference import relative_l2
 
-    model = random_model(**SHAPES[shape]) if shape in SHAPES else family(shape)
+    model = random_model(**SHAPES[shape]) if shape in SHAPES else write_family(tmp_path, TINY[shape], "f32")
+    recipe = tmp_path / "recipe.yaml"  # longrope's angles depend on the context
+    recipe.write_text(json.dumps({"weights": str(model), "context_window_size": len(TOKENS)}))
     oracle = reference(model).model
-    embedded = oracle.get_input_embeddings().weight[TOKENS].detach().requires_grad_()
-    expected = oracle(inputs_embeds=embedded[None]).logits[0]
+    table = oracle.get_input_embeddings()
+    embedded = table.weight[TOKENS].detach().requires_grad_()
+    with table.register_forward_hook(lambda *_: embedded[None] * getattr(table, "embed_scale", 1)):
+        expected = oracle(torch.tensor([TOKENS])).logits[0]
     (expected.square().sum() / 2).backward(inputs=[embedded])
 
     logits, gradient = (
-        part.reshape(len(TOKENS), -1) for part in np.split(interpret(model), [expected.numel()])
+        part.reshape(len(TOKENS), -1) for part in np.split(interpret(recipe), [expected.numel()])
     )
     assert relative_l2(logits, expected.detach().numpy()).max() < BOUND
     assert relative_l2(gradient, embedded.grad.numpy()).max() < BOUND
@@ -50,10 +57,11 @@ def test_an_encoders_gradients_match_transformers(name, tmp_path):
     import torch
     import transformers
 
-    from random_embedder import TINY, apply_module, write_embedder
+    from random_embedder import TINY as EMBEDDERS
+    from random_embedder import apply_module, write_embedder
     from reference import relative_l2
 
-    folder, tokens = write_embedder(tmp_path, TINY[name]), [4 + token % 100 for token in TOKENS]
+    folder, tokens = write_embedder(tmp_path, EMBEDDERS[name]), [4 + token % 100 for token in TOKENS]
     oracle = transformers.AutoModel.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     embedded = oracle.get_input_embeddings().weight[tokens].detach().requires_grad_()
     x = oracle(inputs_embeds=embedded[None])[0][0]
