@@ -76,12 +76,13 @@ def test_real_drivers_compile_their_variant_without_spills(flagship, gpu):
 
 
 @pytest.mark.skipif(BUILD.name == "sanitized", reason="the drivers bring their own C library")
-@pytest.mark.parametrize("quantization", ["nl3", "nl4", "nl5", "q6", "q8"])
-def test_the_formats_that_auto_mixes_do_not_spill_on_phones_and_macs(ingotc, flagship, quantization):
-    pack, targets = flagship.with_name("other.ingot"), ["--target=subgroup64", "--target=subgroup32"]
-    ingotc("compile", flagship.with_name("model"), "-o", pack, "--quantization", quantization, *targets)
-    for gpu in "adreno740", "m1":
-        assert not [kernel for kernel in compile_on(gpu, pack)[1] if kernel.spills]
+@pytest.mark.parametrize(
+    "quantization", ["nl3", "nl4", "nl5", "q6", "q8", "q4_k", "q5_k", "q6_k", "iq4_xs", "mxfp4", "q4"]
+)
+def test_the_formats_that_auto_mixes_do_not_spill(ingotc, flagship, quantization):
+    pack, gpus = flagship.with_name("other.ingot"), ("vangogh", "navi31", "renoir", "adreno740", "m1")
+    ingotc("compile", flagship.with_name("model"), "-o", pack, "--quantization", quantization)
+    assert not [(gpu, kernel) for gpu in gpus for kernel in compile_on(gpu, pack)[1] if kernel.spills]
     pack.unlink()
 
 
