@@ -34,10 +34,6 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     left_out = [marker for marker in ("platforms", "exhaustive") if not config.getoption(marker)]
     items[:] = [item for item in items if not any(map(item.get_closest_marker, left_out))]
-    if "exhaustive" in left_out and "avx512f" not in Path("/proc/cpuinfo").read_text():
-        for item in items:
-            if item.get_closest_marker("wide"):
-                item.add_marker(pytest.mark.skip("takes minutes without AVX-512; --exhaustive runs it"))
 
 
 @pytest.fixture(scope="session")

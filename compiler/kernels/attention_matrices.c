@@ -71,7 +71,8 @@ static KirType right_type(const Flash *flash) { return matrix_type(KIR_MATRIX_B,
 
 static void score(const Flash *flash) {
   for (uint32_t position = 0; position < flash->attention.plan.block; position += flash->n) {
-    Value scores = filled(sum_type(flash), 0);
+    // Each has its own zeros, since Mesa overwrites a product's first sum when it splits it along K.
+    Value scores = value_of(variable(filled(sum_type(flash), 0)));
     for (uint32_t i = 0; i < flash->runs * 8 / flash->k; i++) {
       Value keys = block_matrix(flash, right_type(flash), value_of(position), i * flash->k, COLUMN_MAJOR);
       scores = matrix_multiply_add(value_of(flash->queries[i]), keys, scores);

@@ -19,7 +19,6 @@ from packs import read_pack, write_pack
 from programs import ROOT
 from reference import Reference, relative_l2
 from variants import (
-    LANES,
     STATE,
     SUBMIT,
     ingot_for,
@@ -32,6 +31,7 @@ from variants import (
 
 STEPS = 3  # rows checked after each prompt: the prefill's, then decoded ones
 PREFILL, DECODE = 2, 4
+MATRIX_SHAPE = 7  # a kind of requirement
 SINK = 7  # the token that starts every prompt
 
 
@@ -119,6 +119,9 @@ class Trial:
             for program in self.variant.programs
             if program["role"] != DECODE or name_of(self.variant, program) == name
         ]
+        self.store_variant()
+
+    def store_variant(self):
         sections = read_pack(self.pack)
         next(section for section in sections if section.tag == b"VRNT").data = self.variant.encode()
         self.pack = write_pack(self.pack.with_name("altered.ingot"), sections)
@@ -154,8 +157,6 @@ EXHAUSTIVE_CASES = "coopmat8-group7", "coopmat8-tied", "subgroup32-group1", "sub
 
 def awkward(name):
     marks = [] if name in SANITIZED_CASES else [pytest.mark.heavy]
-    if LANES[AWKWARD_CASES[name].variant] == 16:
-        marks.append(pytest.mark.wide)
     return pytest.param(name, marks=[*marks, pytest.mark.exhaustive] if name in EXHAUSTIVE_CASES else marks)
 
 
@@ -194,7 +195,25 @@ def test_int8_with_split_columns_and_parts_of_strips(trial):
 
 
 @pytest.mark.heavy
-@pytest.mark.wide
+def test_int8_in_the_formats_of_auto(trial):
+    formats = by_matrix("q6", "nl3", "nl3", "nl3", "nl5", "nl4", "nl5", "q6")
+    rounded = trial(Case("subgroup8-int8", formats, shape(150, 201, 3, 1, 24, 40), 33))
+    assert "quantize" in kernel_names(rounded.variant, "prefill33")
+    assert rounded.error_after(33) <= rounded.bound / 2
+
+
+@pytest.mark.heavy
+def test_intels_matrices_of_8x16x16(trial):
+    """Lavapipe lists only those of 8x8x8, but it splits larger ones."""
+    target = {"base": "coopmat16-intel", "vendor_id": 0, "subgroup_size": 8, "binding_mib": 128}
+    target |= {"matrix_n": 16, "matrix_k": 16, "flash_rows": 32}
+    large = trial(Case("coopmat8", "q4f16_1", shape(90, 75, 3, 1, 40, 80, layers=1), 70, target))
+    large.variant.requirements = [each for each in large.variant.requirements if each["kind"] != MATRIX_SHAPE]
+    large.store_variant()
+    assert large.error_after(70) <= BOUND
+
+
+@pytest.mark.heavy
 def test_subgroups_of_64(trial):
     """A prefill of 9 rows is a GEMM, and decoding a matvec."""
     assert (
@@ -256,7 +275,6 @@ RESIDENT_CASES = {
 
 
 @pytest.mark.heavy
-@pytest.mark.wide
 @pytest.mark.parametrize("name", ["mixed", exhaustive("q4f16_1")])
 def test_fragments_and_the_resident_kernel(trial, name):
     resident = trial(RESIDENT_CASES[name])

@@ -13,6 +13,7 @@ LANES = {
     "lavapipe": None,
     "portable-int8": 8,
     "subgroup8": 8,
+    "subgroup8-int8": 8,
     "coopmat8": 8,
     "subgroup16": 16,
     "subgroup32": 16,
@@ -26,8 +27,8 @@ BARRIER, SUBMIT, OVERLAPS = 1, 2, 4
 
 def ingot_for(variant):
     program = on_lavapipe("ingot", LANES[variant])
-    if variant == "subgroup64":  # its kernels are four times as long, and run only once
-        return program.with_env(GALLIVM_PERF="nopt")
+    if variant in ("subgroup32", "subgroup64", "emulated"):  # their kernels are long, and run only briefly
+        program = program.with_env(GALLIVM_PERF="nopt")
     return program.with_env(LP_NUM_THREADS=RESIDENT_GROUPS) if variant == "emulated" else program
 
 
