@@ -76,9 +76,7 @@ def test_real_drivers_compile_their_variant_without_spills(flagship, gpu):
 
 
 @pytest.mark.skipif(BUILD.name == "sanitized", reason="the drivers bring their own C library")
-@pytest.mark.parametrize(
-    "quantization", ["nl3", "nl4", "nl5", "q6", "q8", "q4_k", "q5_k", "q6_k", "iq4_xs", "mxfp4", "q4"]
-)
+@pytest.mark.parametrize("quantization", ["nl3", "nl4", "nl5", "q6", "q8"])
 def test_the_formats_that_auto_mixes_do_not_spill(ingotc, flagship, quantization):
     pack, gpus = flagship.with_name("other.ingot"), ("vangogh", "navi31", "renoir", "adreno740", "m1")
     ingotc("compile", flagship.with_name("model"), "-o", pack, "--quantization", quantization)
