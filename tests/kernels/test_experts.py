@@ -50,7 +50,8 @@ def qwen(tmp_path_factory):
 )
 def test_a_prefill_groups_tokens_by_expert(ingotc, family, tmp_path, variant, chunk):
     model = family("gpt_oss")
-    pack = compile_family(ingotc, model, tmp_path, variant, prefill_chunk_size=chunk, quantization="q4f16_1")
+    lengths = {"prefill_chunk_size": chunk, "context_window_size": max(200, 2 * chunk)}
+    pack = compile_family(ingotc, model, tmp_path, variant, quantization="q4f16_1", **lengths)
     assert "group" in kernel_names(read_variants(pack)[variant], f"prefill{chunk}")
     run, reference = runner(ingot_for(variant), pack), Reference(model, "q4f16_1")
     assert generation_error(run, reference, random_prompt(2 * chunk - 5, VOCABULARY), 2) <= bound_of(variant)

@@ -241,7 +241,7 @@ def test_token_ids_beyond_16_bits(trial):
 @pytest.mark.heavy
 @pytest.mark.exhaustive
 def test_every_matrix_and_the_cache_span_buffers(trial):
-    model = shape(390, 1201, 3, 3, 160, 300, vocab=1301)
+    model = shape(390, 1401, 3, 3, 160, 300, vocab=1301)
     sharded = trial(
         Case("portable", "q0f16", model, 7, {"binding_mib": 1, "attention_groups": 8}, session_context=41)
     )
