@@ -20,24 +20,13 @@ bool source_is_quantized(const TensorSource *source) {
   return false;
 }
 
-// NULL unless the checkpoint has it quantized.
-static const WeightFormat *held_format(const TensorSource *source, const Weight *weight) {
-  const SourceTensor *tensor = source ? source_find(source, weight->name) : NULL;
-  return tensor && tensor->format ? format_find(tensor->format) : NULL;
-}
-
-const WeightFormat *part_format_requested(const Matrix *matrix, const MatrixPart *part,
-                                          const Quantization *quantization, const TensorSource *source) {
-  const WeightFormat *own = format_requested(quantization, part->weight->name);
-  const MatrixPart *partner = matrix_partner(matrix, part);
-  return own || !partner || held_format(source, part->weight)
-             ? own
-             : format_requested(quantization, partner->weight->name);
-}
-
 // Among quantized tensors, one that was left whole was meant to be.
-static FormatNeed need_of(const Weight *weight, const WeightFormat *wanted, const TensorSource *source) {
-  const WeightFormat *held = held_format(source, weight), *format = wanted ? wanted : held;
+static FormatNeed need_of(const Weight *weight, const Quantization *quantization, const TensorSource *source,
+                          const WeightFormat *usual) {
+  const SourceTensor *tensor = source ? source_find(source, weight->name) : NULL;
+  const WeightFormat *held = tensor && tensor->format ? format_find(tensor->format) : NULL,
+                     *format = format_requested(quantization, weight->name);
+  if (!format) format = usual ? usual : held;
   if (!format || weight->is_never_quantized) return (FormatNeed){format_find("q0f16")};
   return (FormatNeed){format, held && format_holds(format, held)};
 }
@@ -68,8 +57,7 @@ bool model_choose_formats(Model *model, const BackendOptions *options, const Ten
     FormatNeed needs[MATRIX_MOST_PARTS];
     for (size_t j = 0; j < matrix->part_count; j++) {
       const MatrixPart *part = &matrix->parts[j];
-      const WeightFormat *requested = part_format_requested(matrix, part, quantization, source);
-      needs[j] = need_of(part->weight, requested ? requested : usual, source);
+      needs[j] = need_of(part->weight, quantization, source, usual);
       formats[j] = needs[j].format;
       if (j && matrix_partner(matrix, part) == part - 1)
         formats[j - 1] = formats[j] = unify(model, options, part - 1, &needs[j - 1]);

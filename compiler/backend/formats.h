@@ -7,11 +7,6 @@
 bool model_choose_formats(Model *model, const BackendOptions *options, const TensorSource *source,
                           Error *error);
 
-// What the recipe asks for, or NULL. A part that it leaves open follows its partner, unless it has codes to
-// keep.
-const WeightFormat *part_format_requested(const Matrix *matrix, const MatrixPart *part,
-                                          const Quantization *quantization, const TensorSource *source);
-
 bool source_is_quantized(const TensorSource *source);
 
 // NULL for a weight that is in no matrix.

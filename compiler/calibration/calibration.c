@@ -83,10 +83,26 @@ static bool find_formats(Calibration *calibration, const BackendOptions *options
   return true;
 }
 
+// A rule for one of two tensors that share a format leaves nothing to choose for the other.
+static void extend_rules_to_partners(Arena *arena, const Graph *graph, Quantization *quantization) {
+  Plan plan = graph_plan(graph, (PlanOptions){.fuses = true});
+  for (size_t i = 0; i < plan.matrices.count; i++) {
+    const Matrix *matrix = plan.matrices.items[i];
+    for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++) {
+      const MatrixPart *partner = matrix_partner(matrix, part);
+      const WeightFormat *format = partner ? format_requested(quantization, partner->weight->name) : NULL;
+      if (format && !format_requested(quantization, part->weight->name))
+        add_rule(arena, quantization, part->weight, format);
+    }
+  }
+}
+
 static bool choose_formats(Calibration *calibration, Error *error) {
   BackendOptions options = *calibration->options;
-  Budget budget = {bits_to_spend(calibration), &calibration->options->quantization,
-                   .needs_few_kernels = true};
+  Budget budget = {bits_to_spend(calibration), &options.quantization, .needs_few_kernels = true};
+  if (budget.bits)
+    extend_rules_to_partners(&calibration->job->arena, &calibration->interpreter.graph,
+                             &options.quantization);
   Ranking ranking = {0};
   if (budget.bits && !sensitivity_rank(calibration->job, &calibration->interpreter,
                                        calibration->sweep.curvatures, budget, &ranking, error))
@@ -184,7 +200,10 @@ static bool fingerprint(const Calibration *calibration, uint64_t *hash, Error *e
   *hash = fingerprint_add(0, settings, strlen(settings));
   for (size_t i = 0; i < weights->count; i++) {
     const char *name = weights->items[i]->name, *held = source_find(calibration->source, name)->format;
-    *hash = fingerprint_add(*hash + !format_requested(quantization, name), held, held ? strlen(held) : 0);
+    const WeightFormat *requested = format_requested(quantization, name);
+    const char *formats =
+        arena_format(&calibration->job->arena, "%s,%s;", held ? held : "", requested ? requested->name : "");
+    *hash = fingerprint_add(*hash, formats, strlen(formats));
   }
   for (const Span *span = calibration->sweep.spans.items; span < END_OF(calibration->sweep.spans); span++)
     *hash = fingerprint_add(*hash, span->tokens, span->count * sizeof *span->tokens);

@@ -1,6 +1,5 @@
 #include "compiler/calibration/sensitivity.h"
 
-#include "compiler/backend/formats.h"
 #include "compiler/backend/importance.h"
 #include "compiler/base/numbers.h"
 #include "compiler/base/parallel.h"
@@ -103,14 +102,17 @@ static TensorGroup *group_with(const Ranking *ranking, const Weight *weight) {
   return NULL;
 }
 
-static void list_groups(Arena *arena, const Interpreter *interpreter, Budget budget, Ranking *ranking) {
-  Plan plan = graph_plan(&interpreter->graph, (PlanOptions){.fuses = true});
+static bool is_ranked(const Weight *weight, Budget budget) {
+  return !weight->is_never_quantized &&
+         !(budget.quantization && format_requested(budget.quantization, weight->name));
+}
+
+static void list_groups(Arena *arena, const Graph *graph, Budget budget, Ranking *ranking) {
+  Plan plan = graph_plan(graph, (PlanOptions){.fuses = true});
   for (size_t i = 0; i < plan.matrices.count; i++) {
     const Matrix *matrix = plan.matrices.items[i];
     for (const MatrixPart *part = matrix->parts; part < matrix->parts + matrix->part_count; part++) {
-      bool has_rule = budget.quantization &&
-                      part_format_requested(matrix, part, budget.quantization, interpreter->source);
-      if (has_rule || part->weight->is_never_quantized || group_with(ranking, part->weight)) continue;
+      if (!is_ranked(part->weight, budget) || group_with(ranking, part->weight)) continue;
       bool joins =
           part > matrix->parts && (budget.needs_few_kernels || matrix_partner(matrix, part) == part - 1);
       TensorGroup *group = joins ? group_with(ranking, part[-1].weight) : NULL;
@@ -134,7 +136,7 @@ static int compare_groups(const void *a, const void *b) {
 bool sensitivity_rank(Job *job, const Interpreter *interpreter, const Curvature *curvatures, Budget budget,
                       Ranking *ranking, Error *error) {
   *ranking = (Ranking){&interpreter->graph};
-  list_groups(&job->arena, interpreter, budget, ranking);
+  list_groups(&job->arena, &interpreter->graph, budget, ranking);
   Survey survey = {interpreter, budget.importance, curvatures, ranking->groups.items};
   if (!survey.groups) return true;
   if (!parallel_for(interpreter->threads, ranking->groups.count, 0, survey_group, &survey, error))

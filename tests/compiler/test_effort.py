@@ -87,14 +87,21 @@ def test_the_bits_go_where_they_count(workbench):
     assert len({name for name, _ in raised}) == len(raised)  # each has one format besides the commonest
 
 
-@pytest.mark.parametrize("name", ["gate", "up"])
-def test_a_rule_for_a_gate_or_its_up_serves_for_both(workbench, random_model, name):
-    rule = f"--set=quantization_rules=[{{tensors: '*.{name}_proj', format: iq4}}]"
-    workbench.compile(random_model(layers=1), DEFAULT, SHORT, rule)
-    stated = rounding_of(workbench.output)
-    formats = {tensor: each["format"] for each in stated["quantization_rules"] for tensor in each["tensors"]}
-    pair = [formats.get(f"*.mlp.{each}_proj.weight", stated["quantization"]) for each in ("gate", "up")]
-    assert pair == ["iq4", "iq4"] and "stored together" not in workbench.notes
+@pytest.mark.parametrize(("name", "is_quantized", "fuse"), [("gate", False, "false"), ("up", True, "true")])
+def test_a_rule_for_a_gate_or_its_up_serves_for_both(workbench, random_model, name, is_quantized, fuse):
+    source = random_model(**TINY, dtype="f32")
+    if is_quantized:
+        conversions.write_mlc(source, source := workbench.folder / "mlc", "q4f16_1")
+    flags = SHORT, "--set=bits_per_weight=6.5", f"--set=fuse={fuse}", f"--cache={workbench.folder / 'cache'}"
+    for wanted in "iq4", "nl3", "q3":
+        rule = f"--set=quantization_rules=[{{tensors: '*.{name}_proj', format: {wanted}}}]"
+        workbench.compile(source, DEFAULT, "--quantization=auto", rule, *flags)
+        stated = rounding_of(workbench.output)
+        ruled = {
+            tensor: each["format"] for each in stated["quantization_rules"] for tensor in each["tensors"]
+        }
+        for part in "gate", "up":
+            assert ruled.get(f"*.mlp.{part}_proj.weight", stated["quantization"]) == wanted
 
 
 def test_named_formats_and_quantized_sources_keep_their_values(workbench, random_model):
