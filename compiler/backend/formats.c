@@ -20,15 +20,24 @@ bool source_is_quantized(const TensorSource *source) {
   return false;
 }
 
+static const WeightFormat *held_format(const TensorSource *source, const Weight *weight) {
+  const SourceTensor *tensor = source ? source_find(source, weight->name) : NULL;
+  return tensor && tensor->format ? format_find(tensor->format) : NULL;
+}
+
+const WeightFormat *kept_format(const TensorSource *source, const Weight *weight,
+                                const WeightFormat *format) {
+  const WeightFormat *held = held_format(source, weight);
+  return held && format_holds(format, held) ? held : NULL;
+}
+
 // Among quantized tensors, one that was left whole was meant to be.
 static FormatNeed need_of(const Weight *weight, const Quantization *quantization, const TensorSource *source,
                           const WeightFormat *usual) {
-  const SourceTensor *tensor = source ? source_find(source, weight->name) : NULL;
-  const WeightFormat *held = tensor && tensor->format ? format_find(tensor->format) : NULL,
-                     *format = format_requested(quantization, weight->name);
-  if (!format) format = usual ? usual : held;
+  const WeightFormat *format = format_requested(quantization, weight->name);
+  if (!format) format = usual ? usual : held_format(source, weight);
   if (!format || weight->is_never_quantized) return (FormatNeed){format_find("q0f16")};
-  return (FormatNeed){format, held && format_holds(format, held)};
+  return (FormatNeed){format, kept_format(source, weight, format) != NULL};
 }
 
 static const WeightFormat *unify(const Model *model, const BackendOptions *options, const MatrixPart pair[2],

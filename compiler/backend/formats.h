@@ -9,6 +9,9 @@ bool model_choose_formats(Model *model, const BackendOptions *options, const Ten
 
 bool source_is_quantized(const TensorSource *source);
 
+// The weight's format in the checkpoint, if `format` can take over its codes, or else NULL.
+const WeightFormat *kept_format(const TensorSource *source, const Weight *weight, const WeightFormat *format);
+
 // NULL for a weight that is in no matrix.
 const WeightFormat *model_format_of(const Model *model, const Weight *weight);
 

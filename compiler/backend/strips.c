@@ -1,5 +1,6 @@
 #include "compiler/backend/strips.h"
 
+#include "compiler/backend/formats.h"
 #include "compiler/base/half.h"
 #include "compiler/base/numbers.h"
 #include "compiler/base/wide.h"
@@ -54,12 +55,6 @@ static bool gather_values(const StripReader *reader, RowSource sources[STRIP_ROW
   return true;
 }
 
-// The format of a row in the checkpoint, if the strip's can take over its codes.
-static const WeightFormat *kept_format(const StripReader *reader, RowSource source) {
-  const char *name = source_find(reader->source, source.weight->name)->format;
-  return name && format_holds(reader->strip->format, format_find(name)) ? format_find(name) : NULL;
-}
-
 static bool gather_row_codes(const StripReader *reader, RowSource source, Codes codes, Error *error) {
   const Strip *strip = reader->strip;
   size_t runs = strip->width / CODE_RUN, filled = source.weight ? divide_up(strip->columns, CODE_RUN) : 0;
@@ -69,7 +64,8 @@ static bool gather_row_codes(const StripReader *reader, RowSource source, Codes 
         !check_range(source.weight, source.row, codes.scales, filled, error) ||
         !check_range(source.weight, source.row, codes.offsets, filled, error))
       return false;
-    uint8_t shift = (uint8_t)(strip->format->zero - kept_format(reader, source)->zero);
+    uint8_t shift = (uint8_t)(strip->format->zero -
+                              kept_format(reader->source, source.weight, reader->strip->format)->zero);
     for (size_t i = 0; shift && i < filled * CODE_RUN; i++) codes.codes[i] += shift;
   }
   memset(codes.codes + filled * CODE_RUN, (int)strip->format->zero, (runs - filled) * CODE_RUN);
@@ -92,7 +88,7 @@ bool strip_read(const StripReader *reader, const Matrix *matrix, uint32_t index,
     strip->is_padding[row] = !sources[row].weight;
     if (!sources[row].weight) continue;
     has_rows = true;
-    keeps_codes = keeps_codes && kept_format(reader, sources[row]);
+    keeps_codes = keeps_codes && kept_format(reader->source, sources[row].weight, reader->strip->format);
     strip->importance[row] = sources[row].weight->importance;
   }
   if (keeps_codes && has_rows) {

@@ -127,8 +127,7 @@ static const WeightFormat *feedback_format(const Calibration *calibration, const
   size_t index = 0;
   while (graph->weights.items[index] != op->weight) index++;
   const WeightFormat *format = calibration->formats[index];
-  const char *held = source_find(calibration->source, op->weight->name)->format;
-  return format && format_takes_feedback(format) && !(held && format_holds(format, format_find(held)))
+  return format && format_takes_feedback(format) && !kept_format(calibration->source, op->weight, format)
              ? format
              : NULL;
 }

@@ -1,5 +1,5 @@
-// The GEMM on dot products of four bytes. Weights keep their exact levels, and inputs are first rounded to
-// int8 in *blocks* of 32 columns, each with a scale of its own.
+// The GEMM on dot products of four bytes. Weights have the levels of unit_bytes, and inputs are first rounded
+// to int8 in *blocks* of 32 columns, each with a scale of its own.
 #include "compiler/kernels/gemm_staged.h"
 
 #include "compiler/base/half.h"
