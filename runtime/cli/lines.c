@@ -26,6 +26,20 @@ static void note_interrupt(int number) {
   interrupted = true;
 }
 
+static unsigned char abandon_line(EditLine *editor, wint_t key) {
+  (void)editor, (void)key;
+  interrupted = true;
+  return CC_EOF;
+}
+
+// The editor notices a signal only while it waits for a key, and would miss a Ctrl-C that comes as it draws.
+static void read_ctrl_c_as_a_key(EditLine *editor) {
+  el_set(editor, EL_SETTY, "-d", "-intr", NULL);
+  el_wset(editor, EL_ADDFN, L"abandon-line", L"Drop the line", abandon_line);
+  el_set(editor, EL_BIND, "^C", "abandon-line", NULL);
+  el_set(editor, EL_BIND, "-a", "^C", "abandon-line", NULL); // vi's command mode
+}
+
 static const char *prompt(EditLine *editor) {
   LineReader *reader = NULL;
   el_get(editor, EL_CLIENTDATA, &reader);
@@ -53,6 +67,7 @@ LineReader *line_reader_open(void) {
   el_set(reader->editor, EL_SIGNAL, 1);
   el_set(reader->editor, EL_HIST, history, reader->history);
   el_source(reader->editor, NULL);
+  read_ctrl_c_as_a_key(reader->editor);
   return reader;
 }
 
@@ -81,7 +96,7 @@ static char *read_edited(LineReader *reader) {
   do {
     int count = 0;
     const char *line = el_gets(reader->editor, &count);
-    if (!line || interrupted) {
+    if (!line) {
       (void)fputc('\n', reader->echo);
       free(text);
       return interrupted ? strdup("") : NULL;
@@ -101,6 +116,7 @@ static char *read_edited(LineReader *reader) {
 
 char *read_line(LineReader *reader) {
   if (!reader->editor) return read_input_line();
+  // Ctrl-C stays a signal if the user's editrc turns editing off.
   struct sigaction action = {.sa_handler = note_interrupt}, previous;
   interrupted = false;
   sigaction(SIGINT, &action, &previous);

@@ -87,14 +87,14 @@ def test_the_conversation_outlives_a_reply_that_fills_the_context(ingot, pack):
 
 
 class Terminal:
-    def __init__(self, program, *arguments):
+    def __init__(self, program, *arguments, editrc=os.devnull):
         self.keys, device = os.openpty()
         self.process = subprocess.Popen(
             [program.path, *map(str, arguments)],
             stdin=device,
             stdout=device,
             stderr=device,
-            env=program.with_env(TERM="xterm", LC_ALL="C", EDITRC=os.devnull).environment(),
+            env=program.with_env(TERM="xterm", LC_ALL="C", EDITRC=editrc).environment(),
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
         )
@@ -141,6 +141,19 @@ def test_editing_and_history(ingot, pack):
         assert reports(terminal.read_until(r"cached.*?\]"))[0][0] == size
         terminal.type_at_prompt("\x04")
         assert terminal.process.wait(TIME_LIMIT) == 0
+
+
+@pytest.mark.parametrize("settings", ["", "bind -v"])
+def test_ctrl_c_drops_a_line_that_the_editor_is_still_drawing(ingot, pack, tmp_path, settings):
+    size = len(prompt_ids(ingot, pack, [user("a")]))
+    (tmp_path / "editrc").write_text(settings + "\n")
+    with Terminal(ingot, "chat", pack, *GREEDY, "-n", 1, editrc=tmp_path / "editrc") as terminal:
+        for _ in range(20):
+            terminal.type_at_prompt("x" * 1000)
+            terminal.read_until("x")
+            terminal.press("\x03")
+        terminal.type_at_prompt("a\n")
+        assert reports(terminal.read_until(r"cached.*?\]")) == [(size, 0)]
 
 
 def test_ctrl_c_stops_only_the_reply(ingot, pack):
