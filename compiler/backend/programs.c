@@ -112,7 +112,6 @@ static void add_generation_programs(Variant *variant) {
   add_prefills(variant, "prefill", PACK_ROLE_PREFILL);
   add_round(variant, "verify8", PACK_ROLE_VERIFY, MATVEC_ROWS, 0);
   if (variant->drafter.model) add_drafter_programs(variant);
-  add_peak_programs(variant);
 }
 
 // Queries are short, and documents come in full passes, so few sizes will do.
@@ -131,6 +130,7 @@ bool variant_plan_programs(Variant *variant, Error *error) {
   const Target *target = variant->env.target;
   add_self_test(variant);
   (variant->main.model->config->embedder ? add_embedding_programs : add_generation_programs)(variant);
+  add_peak_programs(variant);
 
   PackBuffer *work = &variant->buffers.items[BUFFER_WORK];
   for (size_t i = 0; i < variant->programs.count; i++) {

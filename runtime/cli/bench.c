@@ -6,6 +6,7 @@
 #include "runtime/cli/packs.h"
 #include "runtime/cli/sampling_flags.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef enum { PREFILL, DECODE, VERIFY, BATCH, EMBED } Work;
@@ -119,14 +120,31 @@ static void report_peaks(Bench *bench) {
            peaks.flops / 1e12);
 }
 
-// A prefill is bound by arithmetic, and the others by bandwidth. 0 if that has not been measured.
-static double share_of_peak(const Bench *bench, const struct Measurement *measurement, double rate) {
-  static const char *const ROLES[] = {[PREFILL] = "prefill", [DECODE] = "decode", [VERIFY] = "score"};
-  if (bench->peaks.bytes == 0 || bench->peaks.flops == 0 || measurement->work == BATCH) return 0;
-  Amounts cost =
-      token_cost(bench->session, ROLES[measurement->work], measurement->depth + measurement->count / 2);
-  return rate *
-         (measurement->work == PREFILL ? cost.flops / bench->peaks.flops : cost.bytes / bench->peaks.bytes);
+// The sessions of a batch share the weights, which are nearly all that a token reads at position 0.
+static Amounts batched_cost(const Bench *bench, const struct Measurement *measurement) {
+  Amounts cost = token_cost(bench->session, "decode", BENCH_BATCH_PROMPT + measurement->count / 2);
+  double shared = token_cost(bench->session, "decode", 0).bytes;
+  return (Amounts){cost.bytes - shared + shared / measurement->sessions, cost.flops};
+}
+
+// What one token or text asks of the device. Reading is bound by arithmetic, and one session's generating by
+// bandwidth. A batch may be bound by either.
+static Amounts unit_cost(const Bench *bench, const struct Measurement *measurement) {
+  uint32_t count = measurement->count, middle = measurement->depth + count / 2;
+  switch (measurement->work) {
+  case PREFILL: return (Amounts){.flops = token_cost(bench->session, "prefill", middle).flops};
+  case EMBED: return (Amounts){.flops = count * token_cost(bench->session, "embed", count - 1).flops};
+  case DECODE: return (Amounts){.bytes = token_cost(bench->session, "decode", middle).bytes};
+  case VERIFY: return (Amounts){.bytes = token_cost(bench->session, "score", middle).bytes};
+  default: return batched_cost(bench, measurement);
+  }
+}
+
+// Zeros if the peaks could not be measured.
+static Amounts shares_of_peaks(const Bench *bench, const struct Measurement *measurement, double rate) {
+  if (bench->peaks.bytes == 0 || bench->peaks.flops == 0) return (Amounts){0};
+  Amounts cost = unit_cost(bench, measurement);
+  return (Amounts){rate * cost.bytes / bench->peaks.bytes, rate * cost.flops / bench->peaks.flops};
 }
 
 static void measure(Bench *bench, const struct Measurement *measurement) {
@@ -152,8 +170,9 @@ static void measure(Bench *bench, const struct Measurement *measurement) {
     for (uint32_t i = 0; i < bench->repeats; i++) rates[i] = measure_once(bench, measurement);
   }
   double rate = median(rates, bench->repeats);
-  if (!bench->has_measured_peaks && !bench->embeds) report_peaks(bench);
-  double share = share_of_peak(bench, measurement, rate);
+  if (!bench->has_measured_peaks) report_peaks(bench);
+  Amounts shares = shares_of_peaks(bench, measurement, rate);
+  double share = fmax(shares.bytes, shares.flops);
   if (bench->result) {
     json_object_set_new(bench->result, measurement->key, json_real(rate));
     if (share > 0)
@@ -163,7 +182,7 @@ static void measure(Bench *bench, const struct Measurement *measurement) {
   printf("%-14s %9.1f %s/s (min %.1f, max %.1f)", measurement->key, rate, bench->embeds ? "texts" : "tok",
          rates[0], rates[bench->repeats - 1]);
   if (share > 0)
-    printf(", %.0f%% of the %s", 100 * share, measurement->work == PREFILL ? "arithmetic" : "bandwidth");
+    printf(", %.0f%% of the %s", 100 * share, shares.flops > shares.bytes ? "arithmetic" : "bandwidth");
   printf("\n");
   flush_output();
 }
@@ -268,7 +287,6 @@ int command_bench(int argc, char **argv) {
   bench.request.ignore_stop = true;
   bench.request.speculation = chosen_speculation(pack, &model);
   bench.embeds = ingot_pack_describe(pack)->embedding_size;
-  if (profile && bench.embeds) die(EXIT_USAGE, "--profile is only for packs that generate text");
   uint32_t first_prompt = context < FIRST_PROMPT ? context : FIRST_PROMPT;
   if (bench.embeds)
     bench_embed_pass(&bench, first_prompt, 1);

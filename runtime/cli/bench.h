@@ -27,7 +27,7 @@ double median(double *values, size_t count);
 
 void bench_profile(const Bench *bench);
 
-enum { BENCH_MOST_SESSIONS = 32 };
+enum { BENCH_MOST_SESSIONS = 32, BENCH_BATCH_PROMPT = 16 };
 
 // Fills in a rate for each repeat, in tokens a second of all sessions together. Or it returns why it cannot.
 const char *bench_batch(const Bench *bench, uint32_t sessions, double *rates);

@@ -3,7 +3,7 @@
 
 #include "runtime/cli/model_flags.h"
 
-enum { PROMPT = 16, TOKENS = 128, CONTEXT = 256 };
+enum { TOKENS = 128, CONTEXT = 256 };
 
 static bool is_pending(ingot_session *session, uint32_t *generated, bool *is_done) {
   const ingot_event *event;
@@ -22,7 +22,7 @@ static double measure_once(const Bench *bench, ingot_batch *batch, uint32_t sess
   for (uint32_t i = 0; i < sessions; i++) {
     ingot_request request = bench->request;
     request.prompt = bench->tokens + i;
-    request.prompt_count = PROMPT;
+    request.prompt_count = BENCH_BATCH_PROMPT;
     request.max_tokens = TOKENS;
     check(ingot_session_start(ingot_batch_session(batch, i), &request, &error), &error);
   }

@@ -45,7 +45,7 @@ static json_t *profile_program(const Bench *bench, size_t index, const ingot_pro
                                uint32_t depth) {
   Profile profile = {.runs = bench->repeats + 1};
   // The run takes its sampling settings, and the state before `depth`, from this reply.
-  bench_generate(bench, depth + 1, 1);
+  if (!bench->embeds) bench_generate(bench, depth + 1, 1);
   for (; profile.run < profile.runs; profile.run++) {
     ingot_error error;
     check(ingot_session_profile(bench->session, index, depth, add_dispatch, &profile, &error), &error);
@@ -100,9 +100,20 @@ static int choose_depths(const ingot_program_info *program, uint32_t largest_pre
     depths[1] = 3072;
     return program->rows == largest_prefill ? 2 : 1;
   }
-  depths[0] = strcmp(program->role, "decode") == 0 || strcmp(program->role, "pick") == 0 ? 64 : 1024;
+  depths[0] = strcmp(program->role, "decode") == 0 || strcmp(program->role, "pick") == 0 ? 64
+              : strcmp(program->role, "embed") == 0                                      ? 127
+                                                                                         : 1024;
   depths[1] = 3968;
   return strcmp(program->role, "decode") == 0 ? 2 : 1;
+}
+
+// Negative if the program does not fit the context. An embedding model's rows are those of several texts.
+static int64_t deepest_depth(const Bench *bench, const ingot_program_info *program) {
+  int64_t context = ingot_session_describe(bench->session)->context;
+  if (bench->embeds) return (program->rows < context ? program->rows : context) - 1;
+  int64_t deepest = context - program->rows;
+  return program->position_limit && deepest >= program->position_limit ? program->position_limit - 1
+                                                                       : deepest;
 }
 
 void bench_profile(const Bench *bench) {
@@ -116,13 +127,13 @@ void bench_profile(const Bench *bench) {
   json_t *results = json_array();
   for (size_t i = 0; (program = ingot_model_program(session->model, i)); i++) {
     if (!bench_wants(bench, program->name) && !bench_wants(bench, program->role)) continue;
-    if (program->rows > session->context || (!bench->only && strcmp(program->role, "peak") == 0)) continue;
-    uint32_t deepest = session->context - program->rows;
-    if (program->position_limit && deepest >= program->position_limit) deepest = program->position_limit - 1;
+    int64_t deepest = deepest_depth(bench, program);
+    if (deepest < 0 || (!bench->only && strcmp(program->role, "peak") == 0)) continue;
     uint32_t depths[2];
     int count = choose_depths(program, largest_prefill, depths);
     for (int d = 0; d < count && (d == 0 || depths[0] < deepest); d++) {
-      json_t *result = profile_program(bench, i, program, depths[d] < deepest ? depths[d] : deepest);
+      json_t *result =
+          profile_program(bench, i, program, depths[d] < deepest ? depths[d] : (uint32_t)deepest);
       if (!bench->result) print_program(result);
       json_array_append_new(results, result);
     }

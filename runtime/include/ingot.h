@@ -470,7 +470,8 @@ typedef struct {
 } ingot_dispatch_info;
 
 // Runs a program once on made-up tokens at `position`, and calls `visit` for each dispatch in order. Ends any
-// reply, empties the cache, and blocks.
+// reply, empties the cache, and blocks. An embedding model's pass is filled with texts that end at
+// `position`.
 INGOT_API ingot_status ingot_session_profile(ingot_session *session, size_t program, uint32_t position,
                                              void (*visit)(void *user, const ingot_dispatch_info *dispatch),
                                              void *user, ingot_error *error);

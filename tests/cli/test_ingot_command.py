@@ -161,10 +161,16 @@ def test_a_profile_adds_up_its_kernels(ingot, tiny_pack):
 
 
 @pytest.mark.heavy
-@pytest.mark.heavy
 def test_bench_times_several_sessions_when_asked(ingot, roomy_pack):
     figures = ingot.json("bench", roomy_pack, "--only", "tg128x8", "--repeats", 1, "--json")
     assert [key for key in figures if key.startswith("tg")] == ["tg128x8"] and figures["tg128x8"] > 0
+    steps = steps_of(read_variants(roomy_pack)["lavapipe"], "decode")
+    size = sum(step["bytes"] / 8 + 80 * step["more_bytes"] for step in steps)
+    flops = sum(step["flops"] + 80 * step["more_flops"] for step in steps)
+    least_seconds = max(
+        size / figures["peak_gb_per_second"] / 1e9, flops / figures["peak_tflop_per_second"] / 1e12
+    )
+    assert figures["shares"] == {"tg128x8": pytest.approx(figures["tg128x8"] * least_seconds, 1e-4)}
 
 
 def test_the_example_is_short_and_agrees_with_run(ingot, workbench):

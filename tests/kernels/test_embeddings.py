@@ -141,11 +141,26 @@ def test_packs_say_what_they_are(ingot, ingotc, pack_of, tiny_pack, tmp_path):
     assert "generates text" in ingot.fails("embed", tiny_pack, input="Hello")
 
 
-def test_bench_counts_texts(ingot, pack_of):
+def flops_of_a_text(model, length):
+    config = json.loads((model / "config.json").read_text())
+    width, inner = config["hidden_size"], config["intermediate_size"]
+    return length * config["num_hidden_layers"] * (8 * width**2 + 4 * width * inner + 4 * width * length)
+
+
+def test_bench_counts_texts(ingot, embedder, pack_of):
     result = ingot("bench", pack_of("bert"), "--repeats", 1, "--json")
     figures = json.loads(result.stdout)
     assert figures["embed32"] > 0 and not {"embed128", "tg128"} & figures.keys()
     assert result.stderr.count("skipped") == 1 and "embed128: the context is too short" in result.stderr
+    asked = figures["shares"]["embed32"] * figures["peak_tflop_per_second"] * 1e12 / figures["embed32"]
+    assert asked == pytest.approx(flops_of_a_text(embedder("bert"), 32), 1e-4)
+
+
+def test_a_pass_is_profiled(ingot, embedder, pack_of):
+    (program,) = ingot.json("bench", pack_of("bert"), "--profile", "--repeats", 1, "--json")["programs"]
+    assert (program["role"], program["rows"], program["depth"]) == ("embed", 128, 99)
+    flops = program["tflop_per_second"] * 1e12 * program["seconds"]
+    assert flops == pytest.approx(128 / 100 * flops_of_a_text(embedder("bert"), 100), 1e-4)
 
 
 @pytest.mark.heavy

@@ -34,6 +34,35 @@ static void lay_out(const ingot_embed_input *inputs, uint32_t count, PackTextRow
   }
 }
 
+static ingot_status start_pass(ingot_session *session, const ingot_embed_input *inputs, uint32_t texts,
+                               Job job, ingot_error *error) {
+  uint32_t rows = job.work.rows;
+  PackTextRow *table = ingot_allocate(&session->pack->info.allocator, rows, sizeof *table + sizeof(uint32_t));
+  if (!table) return out_of_memory(error);
+  uint32_t *tokens = (uint32_t *)(table + rows);
+  lay_out(inputs, texts, table, tokens);
+  ingot_session_write_step(session, 0, tokens, rows);
+  ingot_runner_write(session->runner, &session->variant->fields[PACK_FIELD_TEXT_ROWS], table,
+                     rows * sizeof *table);
+  ingot_release(&session->pack->info.allocator, table);
+  return ingot_session_run_job(session, (Run){RUN_FEED, job.work.program}, job, texts, error);
+}
+
+ingot_status ingot_session_rehearse_pass(ingot_session *session, uint32_t program, uint32_t length,
+                                         double *profile, ingot_error *error) {
+  session->embedded = 0;
+  TRY(drain(session, true, error));
+  uint32_t texts = smaller(session->model->programs[program].rows, PACK_MOST_TEXT_ROWS) / length;
+  ingot_embed_input *inputs = ingot_allocate(&session->pack->info.allocator, texts, sizeof *inputs);
+  if (!inputs) return out_of_memory(error);
+  ingot_session_make_up_tokens(session, 0, length);
+  for (uint32_t i = 0; i < texts; i++) inputs[i] = (ingot_embed_input){session->tokens, length};
+  ingot_status status = start_pass(
+      session, inputs, texts, (Job){{program, texts * length}, .is_sliced = true, .profile = profile}, error);
+  ingot_release(&session->pack->info.allocator, inputs);
+  return status ? status : drain(session, true, error);
+}
+
 ingot_status ingot_session_embed(ingot_session *session, const ingot_embed_input *inputs, size_t count,
                                  bool wait, size_t *taken, ingot_error *error) {
   if (!session || !inputs || !count || !taken)
@@ -42,7 +71,6 @@ ingot_status ingot_session_embed(ingot_session *session, const ingot_embed_input
   session->embedded = *taken = 0;
   TRY(drain(session, wait, error));
   if (session->queued) return INGOT_OK;
-  const PackField *fields = session->variant->fields;
   uint32_t program, rows = 0, texts = 0;
   TRY(ingot_session_find_program(session, PACK_ROLE_EMBED, UINT32_MAX, 0, &program, error));
   uint32_t room = smaller(session->variant->programs[program].rows, PACK_MOST_TEXT_ROWS);
@@ -52,15 +80,7 @@ ingot_status ingot_session_embed(ingot_session *session, const ingot_embed_input
   }
   if (!texts) return ingot_damaged(error, "its passes are shorter than its context");
   TRY(ingot_session_find_program(session, PACK_ROLE_EMBED, rows, 0, &program, error));
-
-  PackTextRow *table = ingot_allocate(&session->pack->info.allocator, rows, sizeof *table + sizeof(uint32_t));
-  if (!table) return out_of_memory(error);
-  uint32_t *tokens = (uint32_t *)(table + rows);
-  lay_out(inputs, texts, table, tokens);
-  ingot_session_write_step(session, 0, tokens, rows);
-  ingot_runner_write(session->runner, &fields[PACK_FIELD_TEXT_ROWS], table, rows * sizeof *table);
-  ingot_release(&session->pack->info.allocator, table);
-  TRY(ingot_session_run_job(session, (Run){RUN_FEED, program}, (Job){{program, rows}}, texts, error));
+  TRY(start_pass(session, inputs, texts, (Job){{program, rows}}, error));
   session->embedded = *taken = texts;
   return INGOT_OK;
 }

@@ -47,12 +47,16 @@ ingot_status ingot_session_score(ingot_session *session, const uint32_t *tokens,
   return ingot_session_drain(session, 0, error);
 }
 
+void ingot_session_make_up_tokens(ingot_session *session, uint32_t first, uint32_t end) {
+  for (uint32_t i = first; i < end; i++)
+    session->tokens[i] = (uint32_t)(i * UINT64_C(7919) % session->pack->info.vocabulary_size);
+}
+
 ingot_status ingot_session_rehearse(ingot_session *session, Job job, ingot_error *error) {
   uint32_t rows = job.work.rows, position = job.work.position;
   ingot_session_reset(session);
   TRY(ingot_session_drain(session, 0, error));
-  for (uint32_t i = position; i < position + rows; i++)
-    session->tokens[i] = (uint32_t)(i * UINT64_C(7919) % session->pack->info.vocabulary_size);
+  ingot_session_make_up_tokens(session, position, position + rows);
   session->cached = position;
   ingot_session_write_input(session, rows);
   ingot_sampler_send(&session->sampler, session->runner, session->variant->fields, NULL, 0, 0);
@@ -69,32 +73,36 @@ ingot_status ingot_session_profile(ingot_session *session, size_t program, uint3
   if (!session || !visit) return ingot_fail(error, INGOT_ERROR_ARGUMENT, "an argument is NULL");
   if (session->device_failure)
     return ingot_fail(error, session->device_failure, "the session's device failed earlier");
-  TRY(check_generates(&session->pack->info, error));
   const Variant *variant = session->variant;
   uint32_t index = ingot_find_listed_program(session->model, program);
   if (index == variant->program_count)
     return ingot_fail(error, INGOT_ERROR_ARGUMENT, "there is no program %zu", program);
   const PackProgram *chosen = &variant->programs[index];
-  if (position >= session->info.context || (chosen->position_limit && position >= chosen->position_limit))
+  bool embeds = variant->embedding_size;
+  uint32_t most_rows = session->model->programs[index].rows;
+  uint32_t limit = embeds ? smaller(most_rows, PACK_MOST_TEXT_ROWS) : chosen->position_limit;
+  if (position >= session->info.context || (limit && position >= limit))
     return ingot_fail(error, INGOT_ERROR_CONTEXT, "program %s cannot run at position %u",
                       variant->bytes + chosen->name, position);
 
   TRY(ingot_session_need_timestamps(session, error));
   double *seconds = ingot_allocate(&session->pack->info.allocator, chosen->step_count, sizeof *seconds);
   if (!seconds) return out_of_memory(error);
-  uint32_t rows = chosen->role == PACK_ROLE_DRAFT
-                      ? 1
-                      : smaller(session->model->programs[index].rows, session->info.context - position);
-  ingot_status status = ingot_session_rehearse(
-      session, (Job){{index, rows, position}, .is_sliced = true, .profile = seconds}, error);
+  uint32_t rows = chosen->role == PACK_ROLE_DRAFT ? 1 : smaller(most_rows, session->info.context - position);
+  ingot_status status =
+      embeds ? ingot_session_rehearse_pass(session, index, position + 1, seconds, error)
+             : ingot_session_rehearse(
+                   session, (Job){{index, rows, position}, .is_sliced = true, .profile = seconds}, error);
   for (uint32_t i = 0; status == INGOT_OK && i < chosen->step_count; i++) {
     const PackStep *step = &variant->steps[chosen->first_step + i];
+    // An attention's fixed cost is that of its rows seeing each other, which different texts do not.
+    float flops = embeds && step->flops_per_position > 0 ? step->flops_per_position : step->flops;
     visit(user, &(ingot_dispatch_info){
                     .size = sizeof(ingot_dispatch_info),
                     .kernel = variant->bytes + variant->kernels[step->kernel].name,
                     .seconds = seconds[i],
                     .bytes = step->bytes + (double)step->bytes_per_position * position,
-                    .flops = step->flops + (double)step->flops_per_position * position,
+                    .flops = flops + (double)step->flops_per_position * position,
                 });
   }
   ingot_release(&session->pack->info.allocator, seconds);

@@ -182,8 +182,14 @@ ingot_status ingot_session_collect(ingot_session *session, bool wait, bool *fini
 // Waits until at most so many runs are queued.
 ingot_status ingot_session_drain(ingot_session *session, uint32_t most, ingot_error *error);
 
+void ingot_session_make_up_tokens(ingot_session *session, uint32_t first, uint32_t end);
+
 // Runs a job on made-up tokens, and waits for it. The session forgets its own.
 ingot_status ingot_session_rehearse(ingot_session *session, Job job, ingot_error *error);
+
+// The same for an embedding model's program, which it profiles on as many texts of that length as fit.
+ingot_status ingot_session_rehearse_pass(ingot_session *session, uint32_t program, uint32_t length,
+                                         double *profile, ingot_error *error);
 
 // Whether a run that reported this status is worth repeating. After a stall, steps no longer overlap. After a
 // time-out, the program is set aside, for longer each time.

@@ -187,10 +187,10 @@ static bool check_programs(Variant *variant, PackProgram *programs, uint32_t cou
   uint32_t roles = 0, last_role = variant->has_drafter ? PACK_ROLE_DRAFT : PACK_ROLE_VERIFY;
   for (uint32_t i = 0; i < count; i++) {
     uint32_t role = programs[i].role;
-    if (variant->embedding_size
-            ? role != PACK_ROLE_SELF_TEST && role != PACK_ROLE_EMBED
-            : role == 0 || (role > last_role && role != PACK_ROLE_PEAK && role != PACK_ROLE_BATCH))
-      continue;
+    bool is_known = role == PACK_ROLE_SELF_TEST || role == PACK_ROLE_PEAK ||
+                    (variant->embedding_size ? role == PACK_ROLE_EMBED
+                                             : (role && role <= last_role) || role == PACK_ROLE_BATCH);
+    if (!is_known) continue;
     if (!check_program(variant, &programs[i], context)) return false;
     if (programs[i].role == PACK_ROLE_VERIFY || programs[i].role == PACK_ROLE_DRAFTER_VERIFY)
       variant->verify_rows = larger(variant->verify_rows, programs[i].rows);
