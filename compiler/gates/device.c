@@ -1,9 +1,11 @@
 #include "compiler/gates/device.h"
 
 #include "compiler/base/numbers.h"
+#include "runtime/common/pipeline_cache.h"
 #include "runtime/fetch/digest.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void pass_notice(void *job, ingot_log_level level, const char *message) {
@@ -19,11 +21,16 @@ bool device_open_pack(Job *job, const char *path, DevicePack *pack, Error *error
 }
 
 bool device_load_model(DevicePack *pack, DeviceChoice choice, uint32_t context, Error *error) {
-  ingot_model_options options = {sizeof options, choice.device, choice.variant,
-                                 smaller(context, ingot_pack_describe(pack->pack)->max_context)};
+  const ingot_pack_info *info = ingot_pack_describe(pack->pack);
+  PipelineFile pipelines;
+  ingot_model_options options = {sizeof options,     choice.device,
+                                 choice.variant,     smaller(context, info->max_context),
+                                 .user = &pipelines, .save_pipelines = pipeline_file_write};
+  pipeline_file_read(&pipelines, info, &options);
   ingot_error cause;
-  return !ingot_model_load(pack->pack, &options, &pack->model, &cause) ||
-         fail(error, "%s: %s", pack->path, cause.message);
+  ingot_status status = ingot_model_load(pack->pack, &options, &pack->model, &cause);
+  free(pipelines.data);
+  return !status || fail(error, "%s: %s", pack->path, cause.message);
 }
 
 bool device_load(DevicePack *pack, DeviceChoice choice, uint32_t context, Error *error) {

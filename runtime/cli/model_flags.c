@@ -1,7 +1,7 @@
 #include "runtime/cli/model_flags.h"
 
 #include "runtime/cli/packs.h"
-#include "runtime/cli/pipeline_cache.h"
+#include "runtime/common/pipeline_cache.h"
 #include "runtime/common/progress.h"
 
 #include <string.h>
@@ -54,9 +54,7 @@ ingot_model *open_model(const ingot_pack *pack, const ModelFlags *flags) {
       .drafter = ingot_pack_describe(pack)->drafter_bytes &&
                  (mode == INGOT_SPECULATE_AUTO || mode == INGOT_SPECULATE_DRAFT),
   };
-  pipeline_file_read(&load.pipelines, pack, &options);
-  options.pipeline_cache = load.pipelines.data;
-  options.pipeline_cache_size = load.pipelines.size;
+  pipeline_file_read(&load.pipelines, ingot_pack_describe(pack), &options);
   ingot_model *model;
   ingot_error error;
   ingot_status status = ingot_model_load(pack, &options, &model, &error);

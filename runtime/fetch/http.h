@@ -77,6 +77,3 @@ typedef struct {
 
 // Succeeds as fetch_head does.
 ingot_status fetch_text(FetchClient *client, const char *url, FetchText *text, ingot_error *error);
-
-// Creates the folders above a file. A failure shows when the file is opened.
-void fetch_make_parents(char *path);

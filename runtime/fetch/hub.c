@@ -1,6 +1,7 @@
 #include "hub_cache.h"
 #include "hub_environment.h"
 
+#include "runtime/common/folders.h"
 #include "runtime/common/stamp.h"
 #include "runtime/embedded/core/base.h"
 
@@ -195,7 +196,7 @@ static ingot_status link_snapshot(const FetchHub *hub, const char *name, const c
   size_t size = strlen(target);
   for (const char *slash = name; (slash = strchr(slash, '/')); slash++) size += sprintf(target + size, "../");
   sprintf(target + size, "blobs/%s", hash);
-  fetch_make_parents(snapshot_path(path, hub, name));
+  make_parents(snapshot_path(path, hub, name));
   Path blob;
   hub_path(blob, "%s/blobs/%s", hub->folder, hash);
   if (!symlink(target, path) || is_same_file(path, blob)) return INGOT_OK;
@@ -218,7 +219,7 @@ static ingot_status download(FetchHub *hub, const char *name, const FetchInfo *i
     snapshot_path(path, hub, name);
   else
     hub_path(path, "%s/unversioned/%s/%s", hub->folder, hub->revision, name);
-  fetch_make_parents(path);
+  make_parents(path);
   FetchFile file = {format_url(url, hub, name), path, hashed ? info->etag : "", info->size};
   if (!hashed || !hub_was_checked(hub->folder, path)) TRY(fetch_download(&hub->client, &file, error));
   if (hashed && hub->commit[0]) TRY(link_snapshot(hub, name, info->etag, path, error));
@@ -230,7 +231,7 @@ static ingot_status download(FetchHub *hub, const char *name, const FetchInfo *i
 static void announce_repair(const FetchHub *hub, const char *name, const char *path, const char *hash) {
   Path kept;
   bool is_small = strlen(hash) == FETCH_GIT_DIGITS;
-  if (is_small) fetch_make_parents(hub_path(kept, "%s/.replaced/%s", hub->folder, hash));
+  if (is_small) make_parents(hub_path(kept, "%s/.replaced/%s", hub->folder, hash));
   if (is_small) unlink(kept);
   bool is_kept = is_small && !linkat(AT_FDCWD, path, AT_FDCWD, kept, AT_SYMLINK_FOLLOW);
   fetch_notice(&hub->client,

@@ -1,5 +1,6 @@
 #include "hub_cache.h"
 
+#include "runtime/common/folders.h"
 #include "runtime/common/staged.h"
 #include "runtime/common/stamp.h"
 
@@ -30,7 +31,7 @@ void hub_read_word(const char *path, char *word, size_t capacity) {
 }
 
 void hub_try_to_write(Path path, const char *text) {
-  fetch_make_parents(path);
+  make_parents(path);
   replace_file(path, text, strlen(text), FILE_SHARED);
 }
 

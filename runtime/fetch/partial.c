@@ -9,14 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-void fetch_make_parents(char *path) {
-  for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    mkdir(path, 0777);
-    *slash = '/';
-  }
-}
-
 ingot_status partial_fail(const Partial *partial, int cause, ingot_error *error) {
   return ingot_fail(error, INGOT_ERROR_IO, "cannot write %s: %s", partial->path, strerror(cause));
 }

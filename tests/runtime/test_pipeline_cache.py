@@ -26,3 +26,9 @@ def test_it_is_written_once_and_replaced_if_it_is_damaged(uses_cache, tiny_pack,
 def test_a_folder_that_cannot_be_written_is_passed_over(uses_cache, tiny_pack, tmp_path):
     (tmp_path / "pipelines").touch()
     assert not uses_cache(tiny_pack)
+
+
+def test_the_compilers_gates_keep_it_too(uses_cache, ingotc, random_model, tiny_pack, tmp_path):
+    source = random_model(layers=1, spare_rows=3)
+    ingotc.with_env(INGOT_CACHE=tmp_path)("verify", tiny_pack, "--weights", source, status=None)
+    assert uses_cache(tiny_pack)

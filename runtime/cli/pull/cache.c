@@ -1,6 +1,7 @@
 #include "runtime/cli/pull/cache.h"
 
 #include "runtime/cli/json_output.h"
+#include "runtime/common/folders.h"
 #include "runtime/common/lock.h"
 #include "runtime/common/staged.h"
 #include "runtime/embedded/core/macros.h"
@@ -24,23 +25,13 @@ char *format_path(Path path, const char *format, ...) {
   return path;
 }
 
-char *cache_path_in(Path path, const char *folder, const char *name, const char *suffix) {
-  static const char *const ROOTS[][2] = {
-      {"INGOT_CACHE", ""}, {"XDG_CACHE_HOME", "/ingot"}, {"HOME", "/.cache/ingot"}};
-  for (size_t i = 0; i < COUNT_OF(ROOTS); i++) {
-    const char *root = getenv(ROOTS[i][0]);
-    if (root && root[0]) return format_path(path, "%s%s/%s/%s%s", root, ROOTS[i][1], folder, name, suffix);
-  }
-  return format_path(path, ".cache/ingot/%s/%s%s", folder, name, suffix);
-}
-
 char *cache_path(Path path, const char *name, const char *suffix) {
   return cache_path_in(path, "packs", name, suffix);
 }
 
 void cache_create(void) {
   Path path;
-  fetch_make_parents(cache_path(path, "", ""));
+  make_parents(cache_path(path, "", ""));
 }
 
 const char *find_pulled_pack(const char *name) {

@@ -26,7 +26,6 @@ void origin_set_address(Origin *origin, const char *address);
 // Whether the addresses are the same, but for their credentials.
 bool origin_has_address(const Origin *origin, const Origin *other);
 
-char *cache_path_in(Path path, const char *folder, const char *name, const char *suffix);
 char *cache_path(Path path, const char *name, const char *suffix);
 void cache_create(void);
 

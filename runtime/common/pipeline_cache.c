@@ -1,16 +1,18 @@
-#include "runtime/cli/pipeline_cache.h"
+#include "runtime/common/pipeline_cache.h"
 
+#include "runtime/common/folders.h"
 #include "runtime/common/staged.h"
 #include "runtime/common/stamp.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 // A pack that is compiled again keeps the name, so that old files do not pile up.
-static void name_file(Path path, const ingot_pack_info *pack, const ingot_model_options *options) {
+static void name_file(char path[PATH_MAX], const ingot_pack_info *pack, const ingot_model_options *options) {
   char key[1024];
   (void)snprintf(key, sizeof key, "%s\n%s\n%s\n%s", pack->name, pack->quantization,
                  options->device ? options->device : "", options->variant ? options->variant : "");
@@ -20,20 +22,22 @@ static void name_file(Path path, const ingot_pack_info *pack, const ingot_model_
   if (!getenv("INGOT_CACHE") && path[0] != '/') path[0] = 0; // with no home, the current folder is left alone
 }
 
-void pipeline_file_read(PipelineFile *file, const ingot_pack *pack, const ingot_model_options *options) {
+void pipeline_file_read(PipelineFile *file, const ingot_pack_info *pack, ingot_model_options *options) {
   enum { SIZE_LIMIT = 1 << 28 };
   *file = (PipelineFile){0};
-  name_file(file->path, ingot_pack_describe(pack), options);
+  name_file(file->path, pack, options);
   FileStamp stamp;
   FILE *stream = stamp_file(file->path, &stamp) && stamp.size < SIZE_LIMIT ? fopen(file->path, "rb") : NULL;
   if (!stream) return;
   file->data = malloc(stamp.size + 1);
-  if (file->data) file->size = fread(file->data, 1, stamp.size, stream);
+  if (file->data) options->pipeline_cache_size = fread(file->data, 1, stamp.size, stream);
   (void)fclose(stream);
+  options->pipeline_cache = file->data;
 }
 
-void pipeline_file_write(PipelineFile *file, const void *data, size_t size) {
-  if (!file->path[0]) return;
-  fetch_make_parents(file->path);
-  replace_file(file->path, data, size, FILE_PRIVATE);
+void pipeline_file_write(void *file, const void *data, size_t size) {
+  char *path = ((PipelineFile *)file)->path;
+  if (!path[0]) return;
+  make_parents(path);
+  replace_file(path, data, size, FILE_PRIVATE);
 }
