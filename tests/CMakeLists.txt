@@ -45,11 +45,12 @@ target_link_libraries(abi_check PRIVATE ingot_chat)
 # Without cmocka, the programs still build.
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(CMOCKA_FOUND)
-  foreach(name allocation feedback formula scales writer)
+  foreach(name allocation feedback formula progress scales writer)
     add_executable(${name}_test unit/${name}_test.c)
     target_link_libraries(${name}_test PRIVATE ingot_compiler PkgConfig::CMOCKA m)
     add_test(NAME ${name} COMMAND ${name}_test)
   endforeach()
+  target_link_options(progress_test PRIVATE LINKER:--wrap=time)
 
   # The fake takes the place of the device, and of the tokenizer in ingot_core.
   add_library(fake_device OBJECT fakes/fake_device.c fakes/fake_pack.c)
