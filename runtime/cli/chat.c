@@ -83,13 +83,14 @@ static bool take_turn(Conversation *conversation, const char *text) {
   defaults.speculation = conversation->speculation;
   ingot_reply *reply;
   ingot_error error;
-  ingot_status status = ask(conversation, text, &defaults, &reply, &error);
-  if (status) return leave_out(conversation, status, error.message);
-
   Stream stream = {0};
   cancel_on_interrupt(conversation->session);
-  status = ingot_reply_wait(reply, receive, &stream, &error);
+  ingot_status refusal = ask(conversation, text, &defaults, &reply, &error);
+  cancel_if_interrupted();
+  ingot_status status = refusal ? refusal : ingot_reply_wait(reply, receive, &stream, &error);
   cancel_on_interrupt(NULL);
+  if (refusal) return leave_out(conversation, refusal, error.message);
+
   const ingot_reply_info *info = ingot_reply_describe(reply);
   stream_end_reasoning(&stream);
   if (status == INGOT_OK || info->content_size) putchar('\n');

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import shutil
 import subprocess
 import termios
 import time
@@ -12,7 +13,7 @@ import time
 import pytest
 from transformers import AutoTokenizer
 
-from programs import TIME_LIMIT, on_lavapipe
+from programs import TIME_LIMIT, on_lavapipe, on_unreliable_device
 
 pytestmark = pytest.mark.heavy
 
@@ -156,7 +157,17 @@ def test_ctrl_c_drops_a_line_that_the_editor_is_still_drawing(ingot, pack, tmp_p
         assert reports(terminal.read_until(r"cached.*?\]")) == [(size, 0)]
 
 
-def test_ctrl_c_stops_only_the_reply(ingot, pack):
+def test_ctrl_c_stops_a_reply_that_is_only_starting(ingot, pack, tmp_path):
+    (tmp_path / "interrupted").touch()
+    result = on_unreliable_device(ingot)("chat", pack, *GREEDY, input="a\nb\n", cwd=tmp_path, status=1)
+    assert result.stderr.count("[stopped;") == 2 and not result.stdout.strip()
+
+
+def test_ctrl_c_stops_only_the_reply(ingot, compile_pack, random_model, tmp_path):
+    model = shutil.copytree(random_model(layers=1, context=4096), tmp_path / "endless")
+    stop = AutoTokenizer.from_pretrained(model).eos_token_id
+    (model / "generation_config.json").write_text(json.dumps({"suppress_tokens": [stop]}))
+    pack = compile_pack(model, "--target", "lavapipe")
     with Terminal(ingot, "chat", pack, *GREEDY) as terminal:
         shown = []
         for _ in range(2):

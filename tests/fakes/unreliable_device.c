@@ -1,18 +1,30 @@
-// Preloaded in front of libingot. While the working folder has a file called "slow", each step of a reply
-// takes long; while it has one called "lost", each fails as on a GPU that was reset.
+// Preloaded in front of libingot. Files in the working folder steer it. With "slow", each step of a reply
+// takes long, and leaves the file "slowed". With "lost", each fails as on a GPU that was reset. With
+// "interrupted", Ctrl-C comes as a reply starts.
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for RTLD_NEXT
 
 #include "ingot.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 static ingot_status misbehave(ingot_error *error) {
-  if (access("slow", F_OK) == 0) usleep(200000);
+  if (access("slow", F_OK) == 0) {
+    close(creat("slowed", 0600));
+    usleep(200000);
+  }
   if (access("lost", F_OK) != 0) return INGOT_OK;
   if (error) (void)snprintf(error->message, sizeof error->message, "the GPU fell off");
   return INGOT_ERROR_DEVICE_LOST;
+}
+
+ingot_status ingot_session_start(ingot_session *session, const ingot_request *request, ingot_error *error) {
+  __typeof__(ingot_session_start) *real = dlsym(RTLD_NEXT, "ingot_session_start");
+  if (access("interrupted", F_OK) == 0) (void)raise(SIGINT);
+  return real(session, request, error);
 }
 
 ingot_status ingot_session_poll(ingot_session *session, bool wait, const ingot_event **event,

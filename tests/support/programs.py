@@ -136,3 +136,8 @@ def on_lavapipe(name, subgroup_size=None):
         return Program(name, env, DEBIAN_LAYER_SETTINGS)
     env |= {"VK_LAYER_PATH": layers, "LD_LIBRARY_PATH": prefix / "lib"}
     return Program(name, env, RECENT_LAYER_SETTINGS)
+
+
+def on_unreliable_device(program):
+    """Files in its working folder make the device misbehave. See fakes/unreliable_device.c."""
+    return program.with_env(LD_PRELOAD=f"{program.env['LD_PRELOAD']}:{BUILD}/lib/libunreliable_device.so")

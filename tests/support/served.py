@@ -10,9 +10,16 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from programs import BUILD
+from programs import on_unreliable_device
 
 PATIENCE = 60  # seconds; only a hang takes this long
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + PATIENCE
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @dataclass
@@ -35,14 +42,17 @@ class Server:
         return receive(self.send(*arguments, **options))
 
     def await_load(self, running, waiting):
-        deadline = time.monotonic() + PATIENCE
-        while self.ask("/health").json != {"status": "ok", "running": running, "waiting": waiting}:
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
+        wait_until(
+            lambda: self.ask("/health").json == {"status": "ok", "running": running, "waiting": waiting}
+        )
+
+    def await_slow_step(self):
+        (self.folder / "slowed").unlink(missing_ok=True)
+        wait_until((self.folder / "slowed").exists)
 
     @contextmanager
     def device(self, state):
-        """Makes the device "slow" or "lost" for a while. See unit/unreliable_device.c."""
+        """Makes the device "slow" or "lost" for a while. See fakes/unreliable_device.c."""
         (self.folder / state).touch()
         try:
             yield
@@ -83,8 +93,7 @@ def parse_events(text):
 @contextmanager
 def serving(ingot, pack, *flags):
     """Yields a Server, and expects it to stop cleanly at the end."""
-    preload = f"{ingot.env['LD_PRELOAD']}:{BUILD}/lib/libunreliable_device.so"
-    program = ingot.with_env(LD_PRELOAD=preload, INGOT_API_KEY=ingot.env.get("INGOT_API_KEY"))
+    program = on_unreliable_device(ingot).with_env(INGOT_API_KEY=ingot.env.get("INGOT_API_KEY"))
     command = [program.path, "serve", pack, "--port", "0", *map(str, flags)]
     host = flags[flags.index("--host") + 1] if "--host" in flags else "127.0.0.1"
     with (

@@ -35,24 +35,29 @@ static int start(const char *const *arguments, pid_t *process) {
 
 static void pass_on(int number) {
   received = number;
-  kill(child, number);
+  if (child) kill(child, number);
 }
 
-// A signal to this process alone must not leave the compile running. Gives waitpid's status.
-static int wait_for(pid_t process) {
+// A signal to this process alone must not leave the compile running. Gives an errno, and waitpid's status.
+static int run_to_its_end(const char *const *arguments, int *status) {
   static const int SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
   struct sigaction before[COUNT_OF(SIGNALS)];
-  child = process;
   for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
     sigaction(SIGNALS[i], NULL, &before[i]);
     if (before[i].sa_handler != SIG_IGN)
       sigaction(SIGNALS[i], &(struct sigaction){.sa_handler = pass_on}, NULL);
   }
-  int status = 0;
-  while (waitpid(process, &status, 0) < 0 && errno == EINTR) continue;
+  pid_t process;
+  int cause = start(arguments, &process);
+  if (!cause) {
+    child = process;
+    if (received) kill(process, received); // it came during the start
+    while (waitpid(process, status, 0) < 0 && errno == EINTR) continue;
+    child = 0;
+  }
   for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) sigaction(SIGNALS[i], &before[i], NULL);
   if (received) (void)raise(received);
-  return status;
+  return cause;
 }
 
 // The pack has every built-in target, so that `serve --web` can use it too. `flag` may be NULL.
@@ -68,15 +73,13 @@ static ingot_status run(const char *address, const char *path, const char *flag,
                              flag,
                              NULL};
   (void)signal(SIGCHLD, SIG_DFL); // if it was inherited as ignored, there would be no status to wait for
-  pid_t process;
-  int cause = start(arguments, &process);
+  int status = 0, cause = run_to_its_end(arguments, &status);
   if (cause == ENOENT)
     return ingot_fail(error, INGOT_ERROR_IO,
                       "%s has no published pack, and compiling it needs " COMPILER
                       ", which is neither beside ingot nor on PATH",
                       address);
   if (cause) return ingot_fail(error, INGOT_ERROR_IO, "cannot run %s: %s", arguments[0], strerror(cause));
-  int status = wait_for(process);
   if (WIFSIGNALED(status))
     return ingot_fail(error, INGOT_ERROR_IO, COMPILER " was ended by signal %d (%s) while it compiled %s",
                       WTERMSIG(status), strsignal(WTERMSIG(status)), address);
