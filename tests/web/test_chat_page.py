@@ -243,6 +243,7 @@ def test_two_tabs_share_a_chat(chat, tab):
     other.page.goto(chat.page.url)
     other.ask("Two")
     expect(chat.questions).to_have_text(["One", "Two"])
+    expect(chat.answers).to_have_text(["Fine.", "Fine."])
     chat.begin("Three")
     assert chat.given() == ["One", "Fine.", "Two", "Fine.", "Three"]
 
@@ -258,6 +259,25 @@ def test_two_tabs_share_a_chat(chat, tab):
         expect(page.answers.last).to_contain_text("x!")
         expect(page.box).to_have_value("A longer draft")
     other.page.close()
+
+
+def test_a_save_that_another_tab_writes_over_unseen_is_made_again(chat, tab):
+    chat.open()
+    chat.ask("One")
+    chat.page.reload()
+    key, earlier = chat.page.evaluate("Object.entries(localStorage).find(([key]) => key.includes('chat:'))")
+    other = tab.context.new_page()
+    other.goto(f"{chat.site}/blank")
+    holds = "([key, texts]) => texts.every((text) => localStorage[key].includes(text))"
+    chat.box.fill("A draft")
+    other.wait_for_function(holds, arg=[key, ["A draft"]], polling=20)
+    other.evaluate(
+        "([key, text]) => localStorage.setItem(key, text)", [key, earlier.replace("Fine.", "Good.")]
+    )
+    expect(chat.answers).to_have_text(["Good."])
+    expect(chat.box).to_have_value("A draft")
+    other.wait_for_function(holds, arg=[key, ["A draft", "Good."]], polling=20)
+    other.close()
 
 
 def test_a_double_click_removes_only_one_thing(chat):
@@ -369,6 +389,7 @@ def test_a_download_waits_for_a_click_and_a_message_for_the_download(chat):
     chat.open(model=address, isSlow=True)
     assert chat.page.evaluate("globalThis.script.loads") == []
     chat.button("Load").click()
+    expect(chat.page.get_by_role("progressbar")).to_have_attribute("value", "0.25")
     chat.button("Cancel").click()
     chat.button("Load").click()
     expect(chat.page.get_by_role("progressbar")).to_have_attribute("value", "0.25")

@@ -22,6 +22,8 @@ export interface Chat {
   updated: number;
   draft: string;
   turns: Turn[];
+  /** By a tab's id, the number of its last save that this record holds. */
+  saves?: Record<string, number>;
 }
 
 /** What is left out is the model's to choose. */

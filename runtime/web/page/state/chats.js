@@ -19,6 +19,10 @@ const blankChat = () => ({ id: newId(), updated: Date.now(), draft: "", turns: [
 const chats = new Map();
 /** @type {Map<string, Set<string>>} by a chat's id, its parts that have changed here: turns' ids, and DRAFT */
 const unsaved = new Map();
+/** @type {Map<string, Map<string, number>>} by a chat's id, the number of this tab's last save of each part */
+const saved = new Map();
+const TAB = newId();
+let saveCount = 0;
 let timer = 0;
 
 export let current = blankChat();
@@ -39,9 +43,14 @@ export const listChats = () =>
 function save() {
   clearTimeout(timer);
   timer = 0;
-  for (const id of unsaved.keys()) {
+  for (const [id, parts] of unsaved) {
     const chat = chats.get(id);
-    if (write(PREFIX + id, chat && !isBlank(chat) ? chat : null)) unsaved.delete(id);
+    if (chat) chat.saves = { ...chat.saves, [TAB]: ++saveCount };
+    if (!write(PREFIX + id, chat && !isBlank(chat) ? chat : null)) continue;
+    const numbers = saved.get(id) ?? new Map();
+    for (const part of parts) numbers.set(part, saveCount);
+    saved.set(id, numbers);
+    unsaved.delete(id);
   }
 }
 
@@ -69,7 +78,11 @@ function keep(stored, own, part) {
 function adopt(id) {
   const [stored, own] = [read(PREFIX + id), chats.get(id)];
   if (stored === null && own && !unsaved.has(id)) Object.assign(own, { draft: "", turns: [] });
+  if (stored === null) saved.delete(id);
   if (!isChat(stored)) return stored === null;
+  // The store has no locks, so another tab can write over a save before it has seen it.
+  for (const [part, number] of saved.get(id) ?? [])
+    if (own && number > (stored.saves?.[TAB] ?? 0)) saveSoon(own, part);
   if (own) for (const part of unsaved.get(id) ?? []) keep(stored, own, part);
   chats.set(id, Object.assign(own ?? stored, stored, { id }));
   return true;
