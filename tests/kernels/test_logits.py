@@ -15,7 +15,6 @@ from check_logits import BOUND, bound_of, generation_error, random_prompt, scori
 from checkpoints import EMBEDDING, custom_checkpoint, dequantized_checkpoint, residual_writers
 from families import runner
 from formats import OTHER_FORMATS, SOME_FORMATS, SUPERBLOCK_FORMATS, as_rules, by_matrix
-from packs import read_pack, write_pack
 from programs import ROOT
 from reference import Reference, relative_l2
 from variants import (
@@ -27,6 +26,7 @@ from variants import (
     read_variants,
     steps_of,
     write_target,
+    write_variant,
 )
 
 STEPS = 3  # rows checked after each prompt: the prefill's, then decoded ones
@@ -122,9 +122,7 @@ class Trial:
         self.store_variant()
 
     def store_variant(self):
-        sections = read_pack(self.pack)
-        next(section for section in sections if section.tag == b"VRNT").data = self.variant.encode()
-        self.pack = write_pack(self.pack.with_name("altered.ingot"), sections)
+        self.pack = write_variant(self.pack, self.variant)
 
 
 @pytest.fixture

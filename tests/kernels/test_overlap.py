@@ -7,11 +7,10 @@ import pytest
 
 from check_logits import BOUND
 from families import compile_family
-from packs import read_pack, write_pack
 from programs import on_lavapipe
 from reference import Reference, relative_l2
 from speculating import driving
-from variants import OVERLAPS, read_variants, steps_of
+from variants import OVERLAPS, read_variants, steps_of, write_variant
 
 pytestmark = pytest.mark.heavy
 
@@ -28,10 +27,9 @@ def overlapping(ingotc, family, tmp_path_factory):
 
 def stalling(pack, program):
     """A step of the program waits for one that does not exist."""
-    variant, sections = read_variants(pack)["portable"], read_pack(pack)
+    variant = read_variants(pack)["portable"]
     [step for step in steps_of(variant, program) if step["flags"] & OVERLAPS][2]["p3"] += 1000 << 16
-    next(section for section in sections if section.tag == b"VRNT").data = variant.encode()
-    return write_pack(pack.with_name(f"{program}.ingot"), sections)
+    return write_variant(pack, variant)
 
 
 @pytest.mark.parametrize("stalls", [0, 1])

@@ -10,14 +10,14 @@ import pytest
 
 from check_logits import BOUND
 from families import compile_family
-from packs import read_pack, write_pack
 from programs import on_lavapipe
 from random_family import TINY, write_family
 from reference import Reference, relative_l2
-from variants import kernel_names, name_of, read_variants
+from variants import kernel_names, name_of, read_variants, write_variant
 
 PREFILL, PICK = 2, 3
-SMALL = {"device_subgroup_size": 8, "resident_groups": 2, "resident_unroll": 1, "resident_patience": 3000000}
+PATIENCE = 10_000_000  # spins: some seconds, since a busy machine may keep one of lavapipe's threads waiting
+SMALL = {"device_subgroup_size": 8, "resident_groups": 2, "resident_unroll": 1, "resident_patience": PATIENCE}
 
 
 def keep_only(pack, *names):
@@ -26,9 +26,7 @@ def keep_only(pack, *names):
     assert "layers" in kernel_names(variant, "decode_resident")
     kept = [program for program in variant.programs if name_of(variant, program) in names]
     variant.programs = kept + [kept[0] | {"role": role} for role in (PREFILL, PICK)]
-    sections = read_pack(pack)
-    next(section for section in sections if section.tag == b"VRNT").data = variant.encode()
-    return write_pack(pack.with_name("decoding.ingot"), sections)
+    return write_variant(pack, variant)
 
 
 def decode(pack, model, count, threads):

@@ -179,7 +179,7 @@ def test_leaving_cancels_a_prefill(server, path):
     body = {"prompt": text} if path == TEXT else {"evidence": text, "questions": [{"criterion": "?"}]}
     with server.device("slow"):
         with closing(server.send(path, body)):
-            server.await_load(1, 0)
+            server.await_slow_step()
         server.await_load(0, 0)
     assert 0 < server.ask(path, body).json["usage"]["prompt_tokens_details"]["cached_tokens"] < len(text) - 1
 

@@ -57,7 +57,7 @@ def test_choices_take_turns_with_requests_that_wait(ingot, roomy_pack):
         with closing(server.send(TEXT, SHORT | {"n": 128, "max_tokens": 20})) as many:
             server.await_load(1, 0)
             assert server.ask(TEXT, few).json["choices"] == alone["choices"]
-            assert server.ask("/health").json["running"] == 1
+            server.await_load(1, 0)  # the many are not done
 
             # A client that leaves between its turns frees its place in the queue at once.
             with closing(server.send(TEXT, SHORT | {"max_tokens": 1000, "stream": True})) as long:

@@ -2,7 +2,7 @@
 
 import struct
 
-from packs import Variant, read_pack
+from packs import Variant, read_pack, write_pack
 from programs import ROOT, on_lavapipe
 
 TARGETS = ROOT / "tests/targets"
@@ -71,3 +71,10 @@ def instructions(module):
     while at < len(words):
         yield words[at] & 0xFFFF, words[at + 1 : at + (words[at] >> 16)]
         at += words[at] >> 16
+
+
+def write_variant(pack, variant):
+    """A copy of a pack that has one variant, with this one in its place."""
+    sections = read_pack(pack)
+    next(section for section in sections if section.tag == b"VRNT").data = variant.encode()
+    return write_pack(pack.with_name("altered.ingot"), sections)

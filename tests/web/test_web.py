@@ -124,7 +124,7 @@ def test_a_reply_that_breaks_its_schema_fails_with_its_text(tab):
 def test_a_later_turn_reuses_the_cache(tab):
     first = tab.run(CREATE, request=ENDLESS | {"max_tokens": 2})
     messages = [*HELLO, first["choices"][0]["message"], *HELLO]
-    usage = tab.run(CREATE, request={"messages": messages, "max_tokens": 2})["usage"]
+    usage = tab.run(CREATE, request=ENDLESS | {"messages": messages, "max_tokens": 8})["usage"]
     assert usage["prompt_tokens_details"]["cached_tokens"] > first["usage"]["prompt_tokens"]
     assert all(figure > 0 for figure in usage["extra"].values())
 

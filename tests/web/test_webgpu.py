@@ -80,10 +80,10 @@ Runner.prototype.submit = function (run, first = 0, end = Infinity, ...rest) {
 };
 const engine = await createEngine(url, { variant: "webgpu-portable", cache: false });
 const tokens = [...prompt], rows = [];
-await engine.completions.create({ prompt: prompt.slice(1), max_tokens: 2, ignore_eos: true });
+await engine.completions.create({ prompt: prompt.slice(1), max_tokens: 2, seed: 1, ignore_eos: true });
 slices = [];
 const onLogits = (logits, token) => (tokens.push(token), rows.push(...logits));
-await engine.completions.create({ prompt, max_tokens: steps, ignore_eos: true }, { onLogits });
+await engine.completions.create({ prompt, max_tokens: steps, seed: 1, ignore_eos: true }, { onLogits });
 await engine.unload();
 return [tokens.slice(0, -1), rows, slices];
 """
@@ -104,10 +104,10 @@ return sources;
 # The second prompt departs from the first near its end, after a reply that is longer than the rings.
 TWO_TURNS = """
 const engine = await ingot.createEngine(url, { variant: "webgpu-portable", cache: false });
-await engine.completions.create({ prompt: first, max_tokens: 40, ignore_eos: true });
+await engine.completions.create({ prompt: first, max_tokens: 40, seed: 1, ignore_eos: true });
 const tokens = [...second], rows = [];
 const onLogits = (logits, token) => (tokens.push(token), rows.push(...logits));
-const request = { prompt: second, max_tokens: steps, ignore_eos: true };
+const request = { prompt: second, max_tokens: steps, seed: 1, ignore_eos: true };
 const { usage } = await engine.completions.create(request, { onLogits });
 await engine.unload();
 return [tokens.slice(0, -1), rows, usage.prompt_tokens_details.cached_tokens];
