@@ -47,7 +47,7 @@ static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device,
 static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice device, uint32_t *count,
                                                    VkQueueFamilyProperties *families) {
   *count = 1;
-  *families = (VkQueueFamilyProperties){VK_QUEUE_COMPUTE_BIT, 1};
+  *families = (VkQueueFamilyProperties){VK_QUEUE_COMPUTE_BIT, 1, .timestampValidBits = 64};
 }
 
 static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,

@@ -60,6 +60,15 @@ static bool embed(ingot_session *session, const char *json, size_t size) {
   return is_answered;
 }
 
+static void note_dispatch(void *user, const ingot_dispatch_info *dispatch) {
+  (void)user;
+  fuzz_touch(dispatch->kernel, strlen(dispatch->kernel) + 1);
+}
+
+static void profile(ingot_session *session) {
+  for (size_t i = 0; i < 32; i++) ingot_session_profile(session, i, 0, note_dispatch, NULL, NULL);
+}
+
 static void talk(const ingot_pack *pack, ingot_session *session) {
   static const char JSON[] = "{\"messages\": [{\"role\": \"user\", \"content\": \"Hi\"}], \"logprobs\": true,"
                              " \"logit_bias\": {\"1\": 1}, \"presence_penalty\": 1, \"choices\": [\"aa\"]}";
@@ -82,6 +91,7 @@ static void talk(const ingot_pack *pack, ingot_session *session) {
   save_and_restore(session);
   static const char PAIR[] = "{\"query\": \"a\", \"documents\": [\"b\"]}";
   embed(session, PAIR, sizeof PAIR - 1);
+  profile(session);
 }
 
 static bool restore(ingot_session *session, const char *saved, size_t size) {

@@ -15,7 +15,10 @@ from embedded_texts import QUERY, TEXTS, assert_close, embed, exhaustive, scores
 from programs import on_lavapipe
 from random_embedder import TINY, reference_outputs, write_embedder
 from served import serving
-from variants import ingot_for, write_target
+from spoilt import changed_pack
+from variants import ingot_for, name_of, write_target
+
+TOKENS = 6  # the field
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +164,15 @@ def test_a_pass_is_profiled(ingot, embedder, pack_of):
     assert (program["role"], program["rows"], program["depth"]) == ("embed", 128, 99)
     flops = program["tflop_per_second"] * 1e12 * program["seconds"]
     assert flops == pytest.approx(128 / 100 * flops_of_a_text(embedder("bert"), 100), 1e-4)
+
+
+def test_a_peak_program_with_more_rows_than_a_pass_is_damage(ingot, pack_of, tmp_path):
+    def enlarge(variant):
+        next(field for field in variant.fields if field["id"] == TOKENS)["size"] = 4 * 256
+        next(each for each in variant.programs if name_of(variant, each) == "peak_arithmetic")["rows"] = 256
+
+    pack = changed_pack(pack_of("bert"), tmp_path / "forged.ingot", {"forged": enlarge}, keep_original=False)
+    assert "damaged" in ingot.fails("bench", pack, "--repeats", 1)
 
 
 @pytest.mark.heavy

@@ -99,9 +99,9 @@ static uint64_t least_field_size(const Variant *variant, uint32_t id, uint64_t v
   case PACK_FIELD_COUNTS:
   case PACK_FIELD_BIAS: return 4 * vocabulary;
   case PACK_FIELD_BANNED: return 4 * ((vocabulary + 31) / 32);
-  case PACK_FIELD_TEXT_ROWS: return sizeof(PackTextRow) * most_rows(variant, PACK_ROLE_EMBED);
+  case PACK_FIELD_TEXT_ROWS: return sizeof(PackTextRow) * most_rows(variant, 0);
   case PACK_FIELD_LOGITS:
-    if (variant->embedding_size) return 4 * most_rows(variant, PACK_ROLE_EMBED) * variant->embedding_size;
+    if (variant->embedding_size) return 4 * most_rows(variant, 0) * variant->embedding_size;
     return 4 * vocabulary * larger(most_rows(variant, PACK_ROLE_SCORE), variant->verify_rows);
   case PACK_FIELD_REPORT: return (sizeof(PackRound) + 4 * rows) * variant->report_slots;
   case PACK_FIELD_DRAFT_BANNED: return 4 * ((vocabulary + 31) / 32) * (rows - 1);
