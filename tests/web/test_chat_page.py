@@ -280,6 +280,20 @@ def test_a_save_that_another_tab_writes_over_unseen_is_made_again(chat, tab):
     other.close()
 
 
+def test_an_emptied_draft_leaves_another_tabs_alone(chat, tab):
+    chat.open()
+    chat.box.fill("Mine")
+    chat.page.reload()
+    other = ChatPage(tab.context.new_page())
+    other.page.goto(chat.page.url)
+    expect(other.box).to_have_value("Mine")
+    chat.box.fill("")
+    expect(other.box).to_be_empty()
+    other.box.fill("Theirs")
+    expect(chat.box).to_have_value("Theirs")
+    other.page.close()
+
+
 def test_a_double_click_removes_only_one_thing(chat):
     chat.open()
     for question in "First", "Second":

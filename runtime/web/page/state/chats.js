@@ -40,17 +40,28 @@ export const listChats = () =>
 
 // Storing
 
+/** @param {string} id */
+function remove(id) {
+  saved.delete(id);
+  return write(PREFIX + id, null);
+}
+
+/** @param {Chat} chat @param {Set<string>} parts those that have changed here */
+function store(chat, parts) {
+  chat.saves = { ...chat.saves, [TAB]: ++saveCount };
+  if (!write(PREFIX + chat.id, chat)) return false;
+  const numbers = saved.get(chat.id) ?? new Map();
+  for (const part of parts) numbers.set(part, saveCount);
+  saved.set(chat.id, numbers);
+  return true;
+}
+
 function save() {
   clearTimeout(timer);
   timer = 0;
   for (const [id, parts] of unsaved) {
     const chat = chats.get(id);
-    if (chat) chat.saves = { ...chat.saves, [TAB]: ++saveCount };
-    if (!write(PREFIX + id, chat && !isBlank(chat) ? chat : null)) continue;
-    const numbers = saved.get(id) ?? new Map();
-    for (const part of parts) numbers.set(part, saveCount);
-    saved.set(id, numbers);
-    unsaved.delete(id);
+    if (chat && !isBlank(chat) ? store(chat, parts) : remove(id)) unsaved.delete(id);
   }
 }
 
@@ -127,7 +138,7 @@ export function openChat(chat = blankChat()) {
 export function deleteChat(chat) {
   const wasOpen = chat === current;
   chats.delete(chat.id);
-  write(PREFIX + chat.id, null);
+  remove(chat.id);
   save(); // there may be room now for what did not fit
   if (wasOpen) openChat();
   const run = () => {
