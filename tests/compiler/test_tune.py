@@ -43,7 +43,8 @@ def test_writes_a_target_that_a_recipe_can_name(tuner, ingot, shape, random_mode
     assert "llvmpipe" in report["device"]
     assert all(candidates[value]["score"] > 0 for value in ("64", "128"))
     assert "the target allows 128" in candidates["256"]["dropped"]
-    changed = {"attention_threads": "64"} if sweep["chosen"] == "64" else {}
+    has_won = (sweep["chosen"], overall["chosen"]) == ("64", "tuned")
+    changed = {"attention_threads": "64"} if has_won else {}
     assert read_target(target) == {"name": "mine", "base": report["base"], **changed}
     assert not list(scratch.iterdir())
 

@@ -1,6 +1,11 @@
 """The pipeline cache that `ingot` keeps through the C API. Lavapipe's holds only the driver's header."""
 
+import shutil
+
 import pytest
+
+from programs import on_lavapipe
+from verifying import BRIEF, TINY
 
 RUN = ("--tokens", "1,2", "--max-tokens", 2, "--temperature", 0, "--json", "--verbose")
 
@@ -28,7 +33,8 @@ def test_a_folder_that_cannot_be_written_is_passed_over(uses_cache, tiny_pack, t
     assert not uses_cache(tiny_pack)
 
 
-def test_the_compilers_gates_keep_it_too(uses_cache, ingotc, random_model, tiny_pack, tmp_path):
-    source = random_model(layers=1, spare_rows=3)
-    ingotc.with_env(INGOT_CACHE=tmp_path)("verify", tiny_pack, "--weights", source, status=None)
-    assert uses_cache(tiny_pack)
+def test_the_compilers_gates_keep_it_too(uses_cache, random_model, tiny_pack, tmp_path):
+    pack = shutil.copy(tiny_pack, tmp_path)  # a verdict is recorded beside it
+    ingotc = on_lavapipe("ingotc").with_env(INGOT_CACHE=tmp_path)
+    ingotc("verify", pack, "--weights", random_model(**TINY), BRIEF)
+    assert uses_cache(pack)
