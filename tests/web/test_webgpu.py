@@ -263,9 +263,9 @@ def test_gemma4_with_its_table_in_shards_on_dawn(ingotc, tmp_path):
 
 
 @pytest.mark.heavy
-@pytest.mark.exhaustive
-def test_subgroups_of_32_on_dawn(compiled):
+def test_subgroups_of_32_on_dawn(compiled, monkeypatch):
     """SwiftShader is too slow to compile kernels that play 32 lanes on its 4. Lavapipe has 16."""
+    monkeypatch.setenv("GALLIVM_PERF", "nopt")  # the kernels are long, and run only briefly
     variant, settings = "webgpu-subgroup32", shape(3, 10, layers=1, hidden=78, context=50)
     pack, reference, prompts = compiled(
         variant, by_matrix(*["q4"] * 8), settings, 33, device_subgroup_size=16
