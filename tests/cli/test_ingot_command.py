@@ -191,6 +191,7 @@ def test_callbacks_streaming_and_threads(tiny_pack, tmp_path):
     assert "[  PASSED  ] 3 test(s)" in on_lavapipe("device_test")(pack).stderr
 
 
+@pytest.mark.heavy  # which gets the optimized build
 def test_the_library_is_small_and_self_contained(tmp_path):
     def output(*command):
         return subprocess.run(
