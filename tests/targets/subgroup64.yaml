@@ -7,3 +7,5 @@ rows_registers: 1
 head_strips: 1
 gemm_rows: 32
 gemm_tokens: 16
+gemm_registers: 1
+flash_rows: 8

@@ -267,8 +267,9 @@ def test_subgroups_of_32_on_dawn(compiled, monkeypatch):
     """SwiftShader is too slow to compile kernels that play 32 lanes on its 4. Lavapipe has 16."""
     monkeypatch.setenv("GALLIVM_PERF", "nopt")  # the kernels are long, and run only briefly
     variant, settings = "webgpu-subgroup32", shape(3, 10, layers=1, hidden=78, context=50)
+    short_code = {"gemm_registers": 1, "flash_rows": 8}
     pack, reference, prompts = compiled(
-        variant, by_matrix(*["q4"] * 8), settings, 33, device_subgroup_size=16
+        variant, by_matrix(*["q4"] * 8), settings, 33, device_subgroup_size=16, **short_code
     )
     run = partial(run_on_dawn, lanes=16, url=pack.as_uri())
     assert worst_error(run, pack, variant, reference, prompts) <= BOUND
