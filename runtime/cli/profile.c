@@ -100,9 +100,11 @@ static int choose_depths(const ingot_program_info *program, uint32_t largest_pre
     depths[1] = 3072;
     return program->rows == largest_prefill ? 2 : 1;
   }
-  depths[0] = strcmp(program->role, "decode") == 0 || strcmp(program->role, "pick") == 0 ? 64
-              : strcmp(program->role, "embed") == 0                                      ? 127
-                                                                                         : 1024;
+  if (strcmp(program->role, "embed") == 0) {
+    depths[0] = 127; // texts of 128 tokens
+    return 1;
+  }
+  depths[0] = strcmp(program->role, "decode") == 0 || strcmp(program->role, "pick") == 0 ? 64 : 1024;
   depths[1] = 3968;
   return strcmp(program->role, "decode") == 0 ? 2 : 1;
 }

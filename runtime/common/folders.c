@@ -1,6 +1,7 @@
 #include "runtime/common/folders.h"
 
 #include "runtime/common/program.h"
+#include "runtime/embedded/core/macros.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@ char *cache_path_in(char path[PATH_MAX], const char *folder, const char *name, c
   static const char *const ROOTS[][2] = {
       {"INGOT_CACHE", ""}, {"XDG_CACHE_HOME", "/ingot"}, {"HOME", "/.cache/ingot"}};
   const char *root = ".cache", *below = "/ingot";
-  for (size_t i = 0; i < sizeof ROOTS / sizeof *ROOTS; i++) {
+  for (size_t i = 0; i < COUNT_OF(ROOTS); i++) {
     const char *value = getenv(ROOTS[i][0]);
     if (!value || !value[0]) continue;
     root = value;
